@@ -6,7 +6,6 @@ BIN := .venv/bin
 SQNET := $(BIN)/sqnet
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 INSTALLED := .venv/.installed
-PACKAGES := graph golden hdl verification constraints
 
 .PHONY: demo test lint regression bench reproduce setup clean
 .NOTPARALLEL:
@@ -31,14 +30,10 @@ test: setup lint
 regression: setup
 	$(BIN)/pytest -n $(JOBS) -m regression --junitxml build/regression.xml
 
-# mypy cannot follow the mapping of folders to subpackages, so it reads a tree of links.
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	@mkdir -p build && tree=$$(mktemp -d build/mypy-XXXXXX) && trap 'rm -r $$tree' EXIT && \
-	mkdir $$tree/sqnet && ln -s $(addprefix ../../../,$(wildcard sqnet/*) $(PACKAGES)) $$tree/sqnet && \
-	echo mypy -p sqnet && (cd $$tree && \
-	../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p sqnet)
+	$(BIN)/mypy -p sqnet
 
 bench: setup .venv/.peers
 	@for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || failed=1; done; \

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sqnet
 from sqnet.cli.common import table
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.hdl.planning import Hardware, plan
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

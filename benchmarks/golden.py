@@ -18,7 +18,7 @@ from sqnet.golden import fixed
 from sqnet.graph.errors import require
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Add, Linear, Mul
-from sqnet.prediction import batches
+from sqnet.running import batches
 
 IMAGES, ROWS = 4, 1_000_000
 

@@ -7,15 +7,27 @@ products use floats where they fit the mantissa, because BLAS is far quicker tha
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import assert_never
 
 import numpy as np
 
-from sqnet.golden.floating import convolve, decide, window_max, window_sum
+from sqnet.golden import reference
+from sqnet.golden.floating import apply, convolve, window_max, window_sum
 from sqnet.graph.formats import Format, Rounding
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Add, Copy, Linear, MaxPool, MeanPool, Mul
+from sqnet.graph.ops import (
+    Add,
+    Concat,
+    Constant,
+    Copy,
+    Linear,
+    MaxPool,
+    MeanPool,
+    Mul,
+    Unfold,
+    Upsample,
+)
 from sqnet.graph.quantised import Arithmetic, Layer, QuantGraph
-from sqnet.graph.tables import leaky_slope, table
 
 #: An activation of at most this many bits is worked out once for every code, and then looked up.
 TABULATED_BITS = 16
@@ -25,7 +37,12 @@ def encode(
     x: np.ndarray, fmt: Format, rounding: Rounding = "nearest", *, quick: bool = False
 ) -> np.ndarray:
     """Floats as codes of ``fmt``, saturated: int64, or with ``quick`` the type that `run` likes."""
-    codes = _round(np.asarray(x, np.float64), fmt.frac, fmt, rounding)
+    if fmt.is_plain:
+        codes = _round(np.asarray(x, np.float64), fmt.frac, fmt, rounding)
+    else:
+        # As the runtimes of quantised models do: in float32, with ties to even.
+        steps = np.rint(np.asarray(x, np.float32) / np.float32(fmt.step))
+        codes = (steps.astype(np.float64) + fmt.zero).clip(fmt.min, fmt.max)
     return codes.astype(np.float32 if quick and fmt.bits < 24 else np.int64)
 
 
@@ -51,50 +68,66 @@ def narrow(codes: np.ndarray, frac: int, fmt: Format, rounding: Rounding) -> np.
 
 def total(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> np.ndarray:
     """The exact result of ``layer``'s operator, with `Arithmetic.total_frac` fraction bits."""
-    op, source = layer.op, graph.formats[layer.inputs[0]]
+    op = layer.op
+    if isinstance(op, Constant):
+        return apply(op)
+    source = graph.formats[layer.inputs[0]]
     if isinstance(op, Linear):
         weight, bias = _parameters(op, source, graph.bias_shift(layer))
-        sums = convolve(inputs[0].astype(weight.dtype, copy=False), weight, op.window)
+        sums = convolve(
+            inputs[0].astype(weight.dtype, copy=False), weight, op.window, fill=source.zero
+        )
         # In long rows: numpy is slow to broadcast over a short axis.
         pixels = math.gcd(sums.size // len(bias), 256)
         rows = sums.reshape(-1, pixels * len(bias))
         rows += np.tile(bias, pixels)
         return rows.reshape(sums.shape)
-    a, *others = [x.astype(_integers(graph.total(layer).bits), copy=False) for x in inputs]
+    bits = max(graph.total(layer).bits, *(graph.formats[name].bits for name in layer.inputs))
+    a, *others = [x.astype(_integers(bits), copy=False) for x in inputs]
     match op:
         case MaxPool():
             return window_max(a, op.window, source.min)
         case MeanPool():
-            return window_sum(a, op.window)
-        case Add():
-            i, j = (graph.total_frac(layer) - graph.formats[name].frac for name in layer.inputs)
-            return (a << i if i else a) + (others[0] << j if j else others[0])
+            return window_sum(a, op.window, fill=source.zero)
+        case Add() | Concat():
+            pairs = zip((a, *others), graph.input_factors(layer), strict=True)
+            aligned = [x if factor == 1 else x * factor for x, factor in pairs]
+            return aligned[0] + aligned[1] if isinstance(op, Add) else apply(op, *aligned)
         case Mul():
-            return a * others[0]
-        case Copy():
-            return a
+            zeros = [graph.formats[name].zero for name in layer.inputs]
+            return (a - zeros[0]) * (others[0] - zeros[1]) if any(zeros) else a * others[0]
+        case Copy() | Upsample() | Unfold():
+            return apply(op, a)
+        case _:
+            assert_never(op)
 
 
-def finish(layer: Layer, codes: np.ndarray, frac: int, rounding: Rounding) -> np.ndarray:
-    """A total with ``frac`` fraction bits, through ``layer``'s activation, as codes of its out."""
-    if layer.pre:
-        codes = narrow(codes, frac, layer.pre, rounding)
-        if layer.pre.bits > TABULATED_BITS:
-            return _curve(layer, codes.astype(np.int64), rounding)
-        codes -= layer.pre.min
-        return _tabulated(layer, rounding).take(codes)
-    match layer.activation and layer.activation.kind:
-        case "relu" if layer.out.signed:  # saturating to an unsigned format is a ReLU already
-            codes = np.maximum(codes, 0)
-        case "step":
-            codes, frac = (codes > 0).astype(np.int64), 0
-    return narrow(codes, frac, layer.out, rounding)
+def finish(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
+    """Totals, through ``layer``'s requantiser and activation, as codes of its output."""
+    activation, rounding = layer.activation, graph.rounding
+    if activation and activation.kind == "step":
+        return reference.finish(graph, layer, totals)
+    if layer.requantise:
+        codes = reference.requantise(totals.astype(np.int64), layer.requantise)
+    else:
+        codes = narrow(totals, graph.total_frac(layer), layer.pre or layer.out, rounding)
+    if not activation:
+        return codes
+    if not layer.pre:
+        rule = graph.requantiser(layer)
+        # Saturating to an unsigned format is a ReLU already.
+        whole = (rule.low, rule.high) == (layer.out.min, layer.out.max)
+        return codes if whole else codes.clip(rule.low, rule.high, out=codes)
+    if layer.pre.bits > TABULATED_BITS or isinstance(activation.slope, tuple):
+        return reference.activate(layer, codes.astype(np.int64), rounding)
+    codes -= layer.pre.min
+    return _tabulated(layer, rounding).take(codes)
 
 
 def step(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A layer's total and its output."""
     sums = total(graph, layer, *inputs)
-    return sums, finish(layer, sums, graph.total_frac(layer), graph.rounding)
+    return sums, finish(graph, layer, sums)
 
 
 def trace(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndarray, np.ndarray]]:
@@ -104,9 +137,10 @@ def trace(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndar
 
 
 def run(graph: QuantGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Class indices (samples,) and int64 score codes (samples, scores)."""
+    """The decisions of the graph's kind, and the last tensor's int64 codes (samples, values)."""
     totals, scores = next(rest for layer, *rest in _steps(graph, codes) if layer is graph.output)
-    return decide(totals[:, 0, 0]), scores[:, 0, 0].astype(np.int64)
+    decisions = reference.decide(graph, totals.astype(np.int64))
+    return decisions, scores.reshape(len(scores), -1).astype(np.int64)
 
 
 def _steps(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndarray, np.ndarray]]:
@@ -126,36 +160,11 @@ def _round(x: np.ndarray, exponent: int, fmt: Format, rounding: Rounding) -> np.
     return np.floor(x, out=x).clip(fmt.min, fmt.max, out=x)
 
 
-def _curve(layer: Layer, codes: np.ndarray, rounding: Rounding) -> np.ndarray:
-    """From int64 codes of ``layer.pre`` to codes of its out."""
-    assert layer.activation and layer.pre
-    frac = layer.pre.frac
-    match layer.activation.kind:
-        case "leaky_relu":
-            slope, shift = leaky_slope(layer.activation.slope)
-            codes, frac = np.where(codes < 0, codes * slope, codes << shift), frac + shift
-        case "sqish":
-            z, frac = np.maximum(codes << max(-frac, 0), -2 << max(frac, 0)), max(frac, 0)
-            codes, frac = (z << frac + 5) + z * z * np.where(z < 0, 16, 1), 2 * frac + 5
-        case "logsqnl":
-            z, frac = codes << max(-frac, 0), max(frac, 0)
-            z = np.clip(z, -2 << frac, 2 << frac)
-            codes, frac = (z << frac + 2) - z * np.abs(z) + (4 << 2 * frac), 2 * frac + 3
-        case "sigmoid" | "tanh" as kind:
-            curve = table(kind, layer.pre, layer.out)
-            place = codes.clip(curve.domain.min, curve.domain.max) - curve.domain.min
-            index, rest = np.divmod(place, 1 << curve.drop)
-            codes, frac, rounding = curve.values[index], curve.frac, "nearest"
-            if curve.slopes is not None:
-                codes = (codes << curve.drop) + curve.slopes[index] * rest
-    return narrow(codes, frac, layer.out, rounding)
-
-
 @lru_cache(maxsize=64)
 def _tabulated(layer: Layer, rounding: Rounding) -> np.ndarray:
     assert layer.pre
     codes = np.arange(layer.pre.min, layer.pre.max + 1)
-    return _curve(layer, codes, rounding).astype(_integers(layer.out.bits))
+    return reference.activate(layer, codes, rounding).astype(_integers(layer.out.bits))
 
 
 @lru_cache(maxsize=256)

@@ -4,13 +4,28 @@ from collections.abc import Iterator
 from functools import reduce
 from itertools import product
 from types import ModuleType
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.network import INPUT, Graph, Node
-from sqnet.graph.ops import Activation, Add, Copy, Linear, MaxPool, MeanPool, Mul, Op, Shape, Window
+from sqnet.graph.ops import (
+    Add,
+    Concat,
+    Constant,
+    Copy,
+    Linear,
+    MaxPool,
+    MeanPool,
+    Mul,
+    Op,
+    Shape,
+    Unfold,
+    Upsample,
+    Window,
+)
 
 #: A numpy or JAX array; tensors are (samples, height, width, channels).
 Array = Any
@@ -19,9 +34,11 @@ STRIP_VALUES = 1 << 16
 
 
 def padded(x: Array, window: Window, fill: float, xp: ModuleType = np) -> Array:
-    top, left, bottom, right = window.pads
-    edges = ((0, 0), (top, bottom), (left, right), (0, 0))
-    return xp.pad(x, edges, constant_values=fill) if any(window.pads) else x
+    top, left, bottom, right = (max(pad, 0) for pad in window.pads)
+    if top or left or bottom or right:
+        x = xp.pad(x, ((0, 0), (top, bottom), (left, right), (0, 0)), constant_values=fill)
+    top, left, bottom, right = (max(-pad, 0) for pad in window.pads)
+    return x[:, top : x.shape[1] - bottom, left : x.shape[2] - right]
 
 
 def taps(x: Array, window: Window, fill: float, xp: ModuleType = np) -> Iterator[Array]:
@@ -29,25 +46,32 @@ def taps(x: Array, window: Window, fill: float, xp: ModuleType = np) -> Iterator
     rows, columns, _ = window.slide(Shape(*x.shape[1:]), 0)
     x, (down, across) = padded(x, window, fill, xp), window.stride
     for i, j in np.ndindex(window.kernel):
-        yield x[:, i : i + rows * down : down, j : j + columns * across : across]
+        top, left = i * window.dilation[0], j * window.dilation[1]
+        yield x[:, top : top + rows * down : down, left : left + columns * across : across]
 
 
 def covers(x: Array, window: Window) -> bool:
     """Whether the window is the whole image."""
-    return window.kernel == x.shape[1:3] and not any(window.pads)
+    return window.kernel == window.extent == x.shape[1:3] and not any(window.pads)
 
 
-def convolve(x: Array, weight: Array, window: Window, xp: ModuleType = np) -> Array:
+def convolve(
+    x: Array, weight: Array, window: Window, xp: ModuleType = np, *, fill: float = 0
+) -> Array:
+    """Sums of products. There are as many groups as ``weight``'s inputs go into ``x``'s."""
+    if weight.shape[2] != x.shape[3]:
+        return _convolve_groups(x, weight, window, xp, fill)
     shape = window.slide(Shape(*x.shape[1:]), weight.shape[-1])
     matrix = weight.reshape(-1, shape.channels)
     if covers(x, window) or window == Window():
         return (x.reshape(-1, len(matrix)) @ matrix).reshape(-1, *shape)
     if xp is not np:
-        return xp.concatenate(list(taps(x, window, 0, xp)), axis=-1) @ matrix
+        return xp.concatenate(list(taps(x, window, fill, xp)), axis=-1) @ matrix
 
     # numpy can view every window without copying, so only a cacheful is ever laid out at once.
-    windows = sliding_window_view(padded(x, window, 0), window.kernel, axis=(1, 2))
-    windows = np.moveaxis(windows[:, :: window.stride[0], :: window.stride[1]], 3, -1)
+    windows = sliding_window_view(padded(x, window, fill), window.extent, axis=(1, 2))
+    windows = windows[:, :: window.stride[0], :: window.stride[1]]
+    windows = np.moveaxis(windows[..., :: window.dilation[0], :: window.dilation[1]], 3, -1)
     sums = np.empty((len(x), *shape), np.result_type(x, weight))
     rows = max(STRIP_VALUES // (shape.width * len(matrix)), 1)
     samples = max(rows // shape.height, 1)
@@ -58,11 +82,21 @@ def convolve(x: Array, weight: Array, window: Window, xp: ModuleType = np) -> Ar
     return sums
 
 
-def window_sum(x: Array, window: Window, xp: ModuleType = np) -> Array:
+def _convolve_groups(x: Array, weight: Array, window: Window, xp: ModuleType, fill: float) -> Array:
+    groups = x.shape[3] // weight.shape[2]
+    if weight.shape[2] == 1:  # Depthwise: a matrix product for each channel would be slow.
+        x = x if weight.shape[3] == groups else xp.repeat(x, weight.shape[3] // groups, axis=3)
+        products = map(xp.multiply, taps(x, window, fill, xp), weight.reshape(window.area, -1))
+        return reduce(xp.add, products)
+    runs = zip(xp.split(x, groups, axis=3), xp.split(weight, groups, axis=3), strict=True)
+    return xp.concatenate([convolve(*run, window, xp, fill=fill) for run in runs], axis=3)
+
+
+def window_sum(x: Array, window: Window, xp: ModuleType = np, *, fill: float = 0) -> Array:
     if covers(x, window):
         # Rows first, which gives numpy long inner loops.
         return x.sum(axis=1, keepdims=True, dtype=x.dtype).sum(axis=2, keepdims=True)
-    return reduce(xp.add, taps(x, window, 0, xp))
+    return reduce(xp.add, taps(x, window, fill, xp))
 
 
 def window_max(x: Array, window: Window, floor: float, xp: ModuleType = np) -> Array:
@@ -72,7 +106,8 @@ def window_max(x: Array, window: Window, floor: float, xp: ModuleType = np) -> A
 
 
 def apply(op: Op, *inputs: Array, xp: ModuleType = np) -> Array:
-    x = inputs[0]
+    """``op``'s result. A constant's has one sample, which stands for all."""
+    x: Array = inputs[0] if inputs else None
     match op:
         case Linear():
             return convolve(x, op.weight, op.window, xp) + op.bias
@@ -81,11 +116,23 @@ def apply(op: Op, *inputs: Array, xp: ModuleType = np) -> Array:
         case MeanPool():
             return window_sum(x, op.window, xp) / op.divisor
         case Add():
-            return x + inputs[1]
+            a, b = (y if k == 1 else y * k for y, k in zip(inputs, op.factors, strict=True))
+            return a + b
         case Mul():
             return x * inputs[1]
         case Copy():
             return x
+        case Concat():
+            return xp.concatenate(inputs, axis=3)
+        case Upsample(factors=(rows, columns)):
+            return xp.repeat(xp.repeat(x, rows, axis=1), columns, axis=2)
+        case Unfold(factors=(rows, columns)):
+            blocks = x.reshape(*x.shape[:3], rows, columns, -1).swapaxes(2, 3)
+            return blocks.reshape(-1, *op.shape(Shape(*x.shape[1:])))
+        case Constant():
+            return op.values[None]
+        case _:
+            assert_never(op)
 
 
 def activate(activation: Activation | None, z: Array, xp: ModuleType = np) -> Array:
@@ -93,9 +140,10 @@ def activate(activation: Activation | None, z: Array, xp: ModuleType = np) -> Ar
         return z
     match activation.kind:
         case "relu":
-            return xp.maximum(z, 0)
+            z = xp.maximum(z, 0)
+            return z if activation.ceiling is None else xp.minimum(z, activation.ceiling)
         case "leaky_relu":
-            return xp.where(z < 0, z * activation.slope, z)
+            return xp.where(z < 0, z * xp.asarray(activation.slope, z.dtype), z)
         case "sigmoid":
             return (1 + xp.tanh(z / 2)) / 2
         case "tanh":
@@ -108,6 +156,11 @@ def activate(activation: Activation | None, z: Array, xp: ModuleType = np) -> Ar
             return (z - z * xp.abs(z) / 4) / 2 + 0.5
         case "step":
             return (z > 0).astype(z.dtype)
+        case "curve":
+            assert activation.curve
+            return xp.interp(z, activation.curve.x, activation.curve.y).astype(z.dtype)
+        case kind:
+            assert_never(kind)
 
 
 def trace(graph: Graph[Node], x: Array, xp: ModuleType = np) -> Iterator[tuple[Node, Array, Array]]:
@@ -119,14 +172,12 @@ def trace(graph: Graph[Node], x: Array, xp: ModuleType = np) -> Iterator[tuple[N
         yield node, total, tensors[node.name]
 
 
-def decide(totals: np.ndarray) -> np.ndarray:
-    """Class indices from the last node's (samples, scores) values before its activation."""
-    if totals.shape[1] > 2:
-        return totals.argmax(axis=1)
-    return (totals[:, -1] > (totals[:, 0] if totals.shape[1] == 2 else 0)).astype(np.int64)
+def decide(graph: Graph[Node], totals: np.ndarray) -> np.ndarray:
+    """The decisions of the graph's kind, from the last node's values before its activation."""
+    return graph.kind.decide(totals.reshape(len(totals), -1), graph.kind.margin)
 
 
 def run(graph: Graph[Node], x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Class indices (samples,) and scores (samples, scores) of one batch."""
+    """The decisions, and the last tensor (samples, values), of one batch."""
     *_, (_, totals, scores) = trace(graph, x)
-    return decide(totals[:, 0, 0]), scores[:, 0, 0]
+    return decide(graph, totals), scores.reshape(len(scores), -1)

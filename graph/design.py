@@ -7,15 +7,30 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sqnet.graph import files
+from sqnet.graph import files, migration
 from sqnet.graph.errors import InputError
-from sqnet.graph.interface import Ports, Probe, Timing, WeightMap
+from sqnet.graph.interface import Ports, Probe, Timing
 from sqnet.graph.network import Model
 from sqnet.graph.quantised import QuantGraph
+from sqnet.graph.record import Record
+from sqnet.graph.weight_map import WeightMap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "design.json"
 FLOAT_MODEL, QUANTISED_MODEL, WEIGHT_MAP = "float.npz", "quantised.npz", "weight_map.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class Details(Record):
+    """The keys of ``design.json`` that say how a design was made and what it costs."""
+
+    command: str | None = None
+    options: Mapping[str, Any] | None = None
+    quantisation: Mapping[str, Any] | None = None
+    hardware: Mapping[str, Any] | None = None
+    estimated_area: Mapping[str, float] | None = None
+    synthetic: bool = False
+    board: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +45,9 @@ class Design:
     probes: tuple[Probe, ...]
     #: None where the weights are constant.
     weight_map: WeightMap | None
-    #: The other keys of ``design.json``: ``command``, ``options``, ``hardware``,
-    #: ``estimated_area``, ``quantisation`` and, with a board, ``board``.
-    details: Mapping[str, Any]
+    #: Sixteen hex digits that differ with the hardware, its clock or its power-up weights.
+    identity: str
+    details: Details
 
     @property
     def ports(self) -> Ports:
@@ -43,19 +58,29 @@ class Design:
         return self.graph.input_shape.pixels
 
     @property
+    def output_beats(self) -> int:
+        return self.graph.output_shape.pixels
+
+    @property
     def source_paths(self) -> list[Path]:
         return [self.folder / source for source in self.sources]
 
     def manifest(self) -> dict[str, Any]:
         weights = self.weight_map
         return {
-            **{"format_version": FORMAT_VERSION, "top": self.top, "sources": list(self.sources)},
+            "format_version": FORMAT_VERSION,
+            "top": self.top,
+            "sources": list(self.sources),
+            "identity": self.identity,
+            "output": self.graph.kind.name,
             "labels": list(self.model.labels),
             "input_shape": list(self.graph.input_shape),
             "input_beats": self.input_beats,
+            "output_shape": list(self.graph.output_shape),
+            "output_beats": self.output_beats,
             **asdict(self.timing),
             "rounding": self.graph.rounding,
-            "formats": {name: asdict(fmt) for name, fmt in self.graph.formats.items()},
+            "formats": {name: fmt.json() for name, fmt in self.graph.formats.items()},
             "ports": asdict(self.ports),
             "weight_port": weights
             and {"address_bits": weights.address_bits, "data_bits": weights.data_bits},
@@ -80,22 +105,27 @@ class Design:
             raise InputError(f"{folder} is not a design folder: it has no {MANIFEST}")
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format_version"] != FORMAT_VERSION:
+            if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
                     f"{path} has format version {stored['format_version']}, and this sqnet reads "
-                    f"version {FORMAT_VERSION}; upgrade sqnet"
+                    f"up to version {FORMAT_VERSION}; upgrade sqnet"
                 )
-            details: dict[str, Any] = {}
+            graph = files.load(folder / QUANTISED_MODEL, QuantGraph)
+            weight_map = stored["weight_port"] and files.load(folder / WEIGHT_MAP, WeightMap)
+            if stored["format_version"] == 1:
+                writes = weight_map.image(graph) if weight_map else None
+                stored["identity"] = migration.identity(stored, folder / QUANTISED_MODEL, writes)
             design = cls(
                 folder,
                 stored["top"],
                 tuple(stored["sources"]),
                 files.load(folder / FLOAT_MODEL, Model),
-                files.load(folder / QUANTISED_MODEL, QuantGraph),
+                graph,
                 Timing(*(int(stored[f"{k}_cycles"]) for k in ("latency", "interval", "startup"))),
                 tuple(Probe(**probe) for probe in stored["probes"]),
-                stored["weight_port"] and files.load(folder / WEIGHT_MAP, WeightMap),
-                details,
+                weight_map,
+                stored["identity"],
+                Details.of(stored),
             )
             missing = [source for source in design.source_paths if not source.is_file()]
         except InputError:
@@ -104,6 +134,4 @@ class Design:
             raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None
         if missing:
             raise InputError(f"{missing[0]} is missing")
-        derived = design.manifest()
-        details.update({key: value for key, value in stored.items() if key not in derived})
         return design

@@ -2,33 +2,50 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import numpy as np
 
+from sqnet.graph.activations import Activation, Curve
 from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
-from sqnet.graph.interface import WeightMap
 from sqnet.graph.network import Graph, Model, Node
-from sqnet.graph.ops import Activation, Op, Shape, Window
+from sqnet.graph.ops import Op, Shape, Window
+from sqnet.graph.outputs import OutputKind
+from sqnet.graph.provenance import Provenance
 from sqnet.graph.quantised import Layer, QuantGraph
+from sqnet.graph.requantise import Requantise
+from sqnet.graph.weight_map import WeightMap
 
 T = TypeVar("T")
 
-# Class and field names are the stored format: renaming one needs a new design format version.
-_STORED = (Model, Graph, Node, QuantGraph, Layer, WeightMap, Format, Window, Activation)
-_CLASSES = {cls.__name__: cls for cls in (*_STORED, *get_args(Op))}
+# Class and field names are the stored format. A new field needs a default under which older files
+# mean what they did; any other change needs a new format version and a migration.
+_STORED = (
+    Model,
+    Graph,
+    Node,
+    QuantGraph,
+    Layer,
+    WeightMap,
+    Format,
+    Window,
+    Activation,
+    Curve,
+    Requantise,
+)
+_CLASSES = {cls.__name__: cls for cls in (*_STORED, *get_args(Op), *get_args(OutputKind))}
 
 
-def dumps(item: Model | QuantGraph | WeightMap) -> bytes:
+def dumps(item: Model | Graph[Any] | WeightMap) -> bytes:
     """The same item always gives the same bytes."""
     arrays: dict[str, Any] = {}
 
     def describe(value: Any) -> Any:
-        if is_dataclass(value):
+        if is_dataclass(value) and not isinstance(value, Provenance):
             members = {f.name: describe(getattr(value, f.name)) for f in fields(value)}
             return {type(value).__name__: members}
         if isinstance(value, np.ndarray):
@@ -49,6 +66,21 @@ def dumps(item: Model | QuantGraph | WeightMap) -> bytes:
 
 
 def load(path: Path, expected: type[T]) -> T:
+    item = read(path, _build)
+    if not isinstance(item, expected):
+        raise InputError(f"{path} does not hold a {expected.__name__}")
+    return item
+
+
+def _build(name: str, members: dict[str, Any]) -> Any:
+    if name == Model.__name__:
+        members["info"] = Provenance.of(members["info"])
+    return _CLASSES[name](**members)
+
+
+def read(path: Path, build: Callable[[str, dict[str, Any]], Any]) -> Any:
+    """A file's item, with each record made by ``build`` from its class's name and its fields."""
+
     def rebuild(value: Any) -> Any:
         if isinstance(value, list):
             return [rebuild(member) for member in value]
@@ -63,15 +95,12 @@ def load(path: Path, expected: type[T]) -> T:
             case "tuple":
                 return tuple(rebuild(body))
         members = {key: rebuild(member) for key, member in body.items()}
-        return members if kind == "map" else _CLASSES[kind](**members)
+        return members if kind == "map" else build(kind, members)
 
     try:
         with np.load(path, allow_pickle=False) as archive:
-            item = rebuild(json.loads(archive["json"].tobytes()))
+            return rebuild(json.loads(archive["json"].tobytes()))
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except Exception as error:  # zipfile, zlib, numpy and json each have their own
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None
-    if not isinstance(item, expected):
-        raise InputError(f"{path} does not hold a {expected.__name__}")
-    return item

@@ -1,7 +1,7 @@
-"""Fixed-point formats. A value is ``code / 2**frac``."""
+"""Fixed-point formats. A value is ``(code - zero) * scale / 2**frac``."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from sqnet.graph.errors import InputError
 
@@ -14,11 +14,19 @@ MAX_EXACT_BITS = 62
 
 @dataclass(frozen=True)
 class Format:
-    """``bits`` in all, sign included; ``frac`` may be negative or exceed ``bits``."""
+    """``bits`` in all, sign included; ``frac`` may be negative or exceed ``bits``.
+
+    sqnet's own formats are *plain*, with a binary point alone. Only a model that comes quantised
+    brings a ``scale`` or a ``zero`` point.
+    """
 
     bits: int
     frac: int
     signed: bool = True
+    scale: float = 1.0
+    zero: int = 0
+    #: Weights that are all −1 or 1. Arithmetic sees two bits; a memory needs only the sign.
+    bipolar: bool = False
 
     def __post_init__(self) -> None:
         if self.bits < 1:
@@ -33,15 +41,37 @@ class Format:
 
     @property
     def min(self) -> int:
-        return -(1 << self.bits - 1) if self.signed else 0
+        return -(1 << (self.bits - 1)) if self.signed else 0
 
     @property
     def max(self) -> int:
-        return (1 << self.bits - self.signed) - 1
+        return self.min + (1 << self.bits) - 1
 
     @property
     def step(self) -> float:
-        return 2.0**-self.frac
+        return self.scale * 2.0**-self.frac
+
+    @property
+    def is_plain(self) -> bool:
+        return self.scale == 1 and self.zero == 0
+
+    @property
+    def stored_bits(self) -> int:
+        return 1 if self.bipolar else self.bits
+
+    def decode(self, codes: Any) -> Any:
+        """The values that ``codes`` stand for."""
+        return (codes - float(self.zero)) * self.step if self.zero else codes * self.step
+
+    def json(self) -> dict[str, Any]:
+        """``bits``, ``frac`` and ``signed``; ``scale`` and ``zero`` too unless it is plain."""
+        plain = {"bits": self.bits, "frac": self.frac, "signed": self.signed}
+        return plain if self.is_plain else plain | {"scale": self.scale, "zero": self.zero}
 
     def __str__(self) -> str:
-        return f"{'s' if self.signed else 'u'}{self.bits}.{self.frac}"
+        word = f"{'s' if self.signed else 'u'}{self.bits}"
+        if self.bipolar:
+            return "±1"
+        if self.is_plain:
+            return f"{word}.{self.frac}"
+        return f"({word}{-self.zero:+})*{self.step:.4g}" if self.zero else f"{word}*{self.step:.4g}"

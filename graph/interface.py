@@ -1,11 +1,7 @@
-"""What a core looks like from outside: its beats, probe points, weight port and timing."""
+"""What a core looks like from outside: its beats, probe points and timing."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import QuantGraph
 
 
@@ -25,7 +21,11 @@ class Field:
 
 @dataclass(frozen=True)
 class Ports:
-    """The layout of ``s_axis_tdata`` and ``m_axis_tdata``, each padded to whole bytes."""
+    """The layout of ``s_axis_tdata`` and ``m_axis_tdata``, each padded to whole bytes.
+
+    A beat is one pixel with all its channels, both ways. ``label`` holds the kind's decisions: a
+    class, a bit for each label, or nothing. ``bad_frame`` is zero before a result's last beat.
+    """
 
     input_bits: int
     values: Field
@@ -38,7 +38,7 @@ class Ports:
     def of(cls, graph: QuantGraph) -> "Ports":
         x, y = graph.input_format, graph.output.out
         values = Field(0, x.bits, graph.input_shape.channels, x.signed)
-        label = Field(0, (graph.class_count - 1).bit_length())
+        label = Field(0, *graph.kind.decision_field(graph.score_count))
         bad_frame = Field(label.end, 1)
         scores = Field(bad_frame.end, y.bits, graph.score_count, y.signed)
         input_bits, output_bits = (-(-field.end // 8) * 8 for field in (values, scores))
@@ -64,32 +64,10 @@ class Probe:
 class Timing:
     """Clock counts with input always offered and output always taken."""
 
-    #: From the edge that accepts a sample's first beat to the first edge that can take its result.
+    #: From the edge that accepts a sample's first beat to the first that can take its last result
+    #: beat.
     latency_cycles: int
     #: Between the first beats of consecutive samples.
     interval_cycles: int
     #: The most that ``s_axis_tready`` stays low after a reset or the last weight write.
     startup_cycles: int
-
-
-@dataclass(frozen=True, eq=False)
-class WeightMap:
-    """Where each parameter goes on the port ``w_addr``, ``w_data``, ``w_en``, ``w_ready``.
-
-    ``weights`` and ``biases`` give each `Linear` layer an array of addresses shaped like its codes.
-    """
-
-    address_bits: int
-    data_bits: int
-    weights: Mapping[str, np.ndarray]
-    biases: Mapping[str, np.ndarray]
-
-    def image(self, graph: QuantGraph) -> np.ndarray:
-        """The writes that load ``graph``: rows of (address, code in two's complement)."""
-        parts = [
-            np.stack([addresses[layer.name].ravel(), codes.ravel() & (1 << self.data_bits) - 1], 1)
-            for layer in graph.nodes
-            if isinstance(layer.op, Linear)
-            for addresses, codes in ((self.weights, layer.op.weight), (self.biases, layer.op.bias))
-        ]
-        return np.concatenate(parts)

@@ -7,8 +7,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
-from sqnet.graph.ops import Activation, Add, Linear, Mul, Op, Shape
+from sqnet.graph.ops import Add, Constant, Linear, Mul, Op, Shape
+from sqnet.graph.outputs import Classes, OutputKind, Values
+from sqnet.graph.provenance import Provenance
 
 #: The name of every graph's input tensor.
 INPUT = "input"
@@ -29,39 +32,40 @@ N = TypeVar("N", bound=Node, covariant=True)
 
 @dataclass(frozen=True, eq=False)
 class Graph(Generic[N]):
-    """Nodes in running order. The last gives the scores, a vector.
-
-    The class is decided on the last node's value before its activation: the largest wins and a
-    tie goes to the lower index. A single score means class 1 when that value is above zero.
-    """
+    """Nodes in running order. The last gives the result, which ``kind`` explains."""
 
     input_shape: Shape
     nodes: tuple[N, ...]
+    kind: OutputKind = field(default_factory=Classes)
 
     def __post_init__(self) -> None:
         if not self.nodes:
             raise InputError("the graph has no operators")
-        scores = self.shapes[self.output.name]
-        if scores.pixels != 1:
-            raise InputError(f"the model must end in a vector of scores, not an image of {scores}")
+        if self.output_shape.pixels != 1 and not isinstance(self.kind, Values):
+            raise InputError(f"{self.kind.name} need a vector, not an image of {self.output_shape}")
+        if self.kind.margin and isinstance(self.kind, Classes) and self.class_count > 2:
+            raise InputError(f"a threshold needs two classes, not {self.class_count}")
+        used = {name for node in self.nodes for name in node.inputs}
         for name in (INPUT, *(node.name for node in self.nodes[:-1])):
-            if not self.consumers(name):
+            if name not in used:
                 raise InputError(f"nothing uses the tensor {name!r}")
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
         shapes = {INPUT: self.input_shape}
+        constants: set[str] = set()
         for node in self.nodes:
             try:
                 if node.name in shapes:
                     raise InputError("its name is used twice")
-                if len(node.inputs) != (2 if isinstance(node.op, Add | Mul) else 1):
-                    raise InputError(f"it cannot take {len(node.inputs)} inputs")
                 if missing := [name for name in node.inputs if name not in shapes]:
                     raise InputError(f"no earlier layer makes {missing[0]!r}")
+                _check_inputs(node, constants)
                 shapes[node.name] = node.op.shape(*(shapes[name] for name in node.inputs))
             except InputError as error:
                 raise InputError(f"layer {node.name!r}: {error}") from None
+            if isinstance(node.op, Constant):
+                constants.add(node.name)
         return shapes
 
     @property
@@ -69,12 +73,17 @@ class Graph(Generic[N]):
         return self.nodes[-1]
 
     @property
+    def output_shape(self) -> Shape:
+        return self.shapes[self.output.name]
+
+    @property
     def score_count(self) -> int:
-        return self.shapes[self.output.name].channels
+        return self.output_shape.channels
 
     @property
     def class_count(self) -> int:
-        return max(self.score_count, 2)
+        """The number of labels that name the result."""
+        return self.kind.label_count(self.score_count)
 
     @property
     def is_dense(self) -> bool:
@@ -89,19 +98,21 @@ class Graph(Generic[N]):
 
     def macs(self, node: Node) -> int:
         """Multiply-accumulates per sample."""
-        pixels = self.shapes[node.name].pixels
-        return node.op.weight.size * pixels if isinstance(node.op, Linear) else 0
+        return node.op.macs(self.shapes[node.name])
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A float graph and what gives its numbers meaning.
+    """A graph and what gives its numbers meaning.
+
+    The graph is a float one, or a `QuantGraph` where the model came quantised.
 
     The host computes ``(x - offset) * scale`` per channel; the graph, and so the hardware, takes
     the result. A final softmax changes no decision, so it too is left to the host.
     """
 
     graph: Graph[Node]
+    #: May be empty for `Values`.
     labels: tuple[str, ...]
     #: Index in ``labels`` of the class that sensitivity is about, where that is known.
     positive: int | None = None
@@ -110,11 +121,14 @@ class Model:
     softmax: bool = False
     #: How files become rows or pixels: JSON values, written and read by `sqnet.data`.
     reader: Mapping[str, Any] = field(default_factory=dict)
-    #: Provenance as JSON values: ``split``, ``history``, ``synthetic``, source ``names``...
-    info: Mapping[str, Any] = field(default_factory=dict)
+    info: Provenance = field(default_factory=Provenance)
+    #: One sample's result in the source's own shape, as indices into the flattened last tensor.
+    #: None where that is the tensor's own order: a vector, or (height, width, channels).
+    output_index: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        if len(self.labels) != self.graph.class_count:
+        unnamed = isinstance(self.graph.kind, Values) and not self.labels
+        if len(self.labels) != self.graph.class_count and not unnamed:
             raise InputError(
                 f"the model has {self.graph.class_count} classes but {len(self.labels)} labels"
             )
@@ -124,3 +138,21 @@ class Model:
         if self.offset is not None:
             x = x - self.offset
         return x if self.scale is None else x * self.scale
+
+    def in_source_layout(self, scores: np.ndarray) -> np.ndarray:
+        """Flat results (samples, values) in the shape that the source model gives them."""
+        if self.output_index is not None:
+            return scores[:, self.output_index]
+        shape = self.graph.output_shape
+        return scores if shape.pixels == 1 else scores.reshape(-1, *shape)
+
+
+def _check_inputs(node: Node, constants: set[str]) -> None:
+    count, arity = len(node.inputs), node.op.arity
+    if count < 2 if arity is None else count != arity:
+        raise InputError(f"it cannot take {count} inputs")
+    allowed = 1 if isinstance(node.op, Add | Mul) else 0
+    if sum(name in constants for name in node.inputs) > allowed:
+        raise InputError("a constant can only be one operand of a sum or a product")
+    if isinstance(node.op, Constant) and node.activation:
+        raise InputError("a constant takes no activation")

@@ -2,22 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
+from sqnet.graph.activations import Curve
 from sqnet.graph.formats import Format
 
 #: Past this many entries a table interpolates, at the cost of a multiplier.
 MAX_PLAIN_ENTRIES = 1024
 #: Extra fraction bits in an interpolated table, so that its own rounding stays small.
 GUARD_BITS = 3
+#: How far a curve's chords may stray, in steps of the output, while entries last.
+CHORD_ERROR = 0.4
 SLOPE_FRAC = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Sigmoid or tanh, within one step of the output format.
+    """A function's codes: for sigmoid and tanh, within one step of the output format.
 
     Saturate the code to ``domain`` and subtract ``domain.min``. The low ``drop`` bits are ``rest``
     and the others ``i``. The result is ``values[i]`` or, where there are ``slopes``,
@@ -64,7 +68,32 @@ def table(kind: str, pre: Format, out: Format) -> Table:
     return Table(domain, span, knots[:-1], np.diff(knots), out.frac + GUARD_BITS + span)
 
 
-def leaky_slope(slope: float) -> tuple[int, int]:
-    """LeakyReLU's slope as ``(code, frac)`` in lowest terms."""
-    code, denominator = (round(slope * 2**SLOPE_FRAC) / 2**SLOPE_FRAC).as_integer_ratio()
-    return code, denominator.bit_length() - 1
+@lru_cache(maxsize=256)
+def curve_table(curve: Curve, pre: Format, out: Format) -> Table:
+    """An entry for every code where there are few, and else the fewest chords that keep close."""
+
+    def exact(codes: np.ndarray) -> np.ndarray:
+        values = np.interp(pre.decode(codes), curve.x, curve.y) / out.step + out.zero
+        return values.clip(out.min, out.max)
+
+    domain = Format(pre.bits, pre.frac, pre.signed)
+    if 1 << pre.bits <= MAX_PLAIN_ENTRIES:
+        values = np.rint(exact(np.arange(pre.min, pre.max + 1))).astype(np.int64)
+        return Table(domain, 0, values, None, out.frac)
+
+    tried = np.arange(pre.min, pre.max + 1, 1 << max(pre.bits - 16, 0))
+    wanted, finest = exact(tried), pre.bits - (MAX_PLAIN_ENTRIES - 1).bit_length()
+    for drop in range(pre.bits - 2, finest - 1, -1):
+        places = np.arange(pre.min, pre.max + 2, 1 << drop)
+        if np.abs(np.interp(tried, places, exact(places)) - wanted).max() <= CHORD_ERROR:
+            break
+    knots = np.rint(exact(places) * 2**GUARD_BITS).astype(np.int64)
+    return Table(domain, drop, knots[:-1], np.diff(knots), out.frac + GUARD_BITS + drop)
+
+
+def leaky_slope(slope: float | tuple[float, ...]) -> tuple[Any, int]:
+    """LeakyReLU's slope as ``(code, frac)`` in lowest terms; PReLU's codes are an array."""
+    codes, frac = np.rint(np.multiply(slope, 2**SLOPE_FRAC)).astype(np.int64), SLOPE_FRAC
+    while frac and not (codes % 2).any():
+        codes, frac = codes // 2, frac - 1
+    return codes if isinstance(slope, tuple) else int(codes), frac

@@ -8,8 +8,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from sqnet.constraints.parts import Area
-from sqnet.graph.interface import Ports, Timing, WeightMap
+from sqnet.graph.interface import Ports, Timing
 from sqnet.graph.quantised import QuantGraph
+from sqnet.graph.weight_map import WeightMap
 
 
 class Core(wiring.Component):

@@ -1,4 +1,4 @@
-"""Small neural networks as Verilog, proven bit-exact against a golden model."""
+"""Small neural networks as Verilog, checked bit for bit against a golden model."""
 
 import importlib
 from typing import Any
@@ -12,17 +12,17 @@ _API = {
     "MissingToolError": "graph.errors",
     "Model": "graph.network",
     "SqnetError": "graph.errors",
-    "doctor": "diagnosis",
-    "evaluate": "reports.evaluation",
-    "generate": "generator",
     "load_model": "importer.loading",
-    "predict": "prediction",
-    "reproduce": "studies.reproduction",
-    "sweep": "sweeps.sweeping",
-    "synth": "flows.synthesis",
-    "train": "training.api",
-    "verify": "verifier",
-    "weights": "reloading",
+    "doctor": "api.doctor",
+    "evaluate": "api.evaluate",
+    "generate": "api.generate",
+    "predict": "api.predict",
+    "reproduce": "api.reproduce",
+    "sweep": "api.sweep",
+    "synth": "api.synth",
+    "train": "api.train",
+    "verify": "api.verify",
+    "weights": "api.weights",
 }
 __all__ = list(_API)
 

@@ -25,6 +25,15 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def shared_models():
+    """Other people's models, which may not be redistributed either."""
+    folder = Path(__file__).parents[2] / "shared" / "models"
+    if not folder.is_dir():
+        pytest.skip("needs the published models in ../shared/models")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def wbc_design(tmp_path_factory):
     """The default design of the bundled model. Copy its folder before changing it."""
     return sqnet.generate("wbc", tmp_path_factory.mktemp("wbc") / "design")

@@ -3,8 +3,12 @@
 import numpy as np
 
 from sqnet.data.loading import load
+from sqnet.golden import fixed
+from sqnet.graph.activations import Activation
+from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.ops import Activation, Add, Copy, Linear, MaxPool, MeanPool, Mul, Shape, Window
+from sqnet.graph.ops import Add, Copy, Linear, MaxPool, MeanPool, Mul, Shape, Window
+from sqnet.graph.quantised import Arithmetic
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Formats, Widths
@@ -116,6 +120,12 @@ def random_graph(seed, dense=None):
             return b.graph()
     b.linear(x, between(1, 5), b.whole(x), activation())
     return b.graph()
+
+
+def golden_finish(layer, totals, frac, rounding):
+    """Golden's output of a lone `Copy` layer whose totals have ``frac`` fraction bits."""
+    arithmetic = Arithmetic({name: Format(62, frac) for name in layer.inputs}, rounding)
+    return fixed.finish(arithmetic, layer, totals)
 
 
 def model_of(graph):

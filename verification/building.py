@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from sqnet.graph.errors import CheckError, MissingToolError
-from sqnet.verification import cache
+from sqnet.support import cache
 from sqnet.verification.tools import Tool
 
 log = logging.getLogger(__name__)

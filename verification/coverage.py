@@ -104,7 +104,7 @@ def _decisions(traffic: Traffic, trace: Trace, expected: Expected) -> Bins:
 
 def _values(graph: QuantGraph, layer: Layer, totals: np.ndarray, codes: np.ndarray) -> Bins:
     frac, widest = graph.total_frac(layer), graph.total(layer)
-    reach = finish(layer, np.array([widest.min, 0, widest.max]), frac, graph.rounding)
+    reach = finish(graph, layer, np.array([widest.min, 0, widest.max]))
     yield "lowest output", codes <= reach.min()
     yield "highest output", codes >= reach.max()
     yield "output in between", (codes > reach.min()) & (codes < reach.max())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqnet.golden import fixed
-from sqnet.golden.floating import decide
+from sqnet.golden.reference import decide
 from sqnet.graph.interface import Field, Probe
 from sqnet.graph.ops import Shape
 from sqnet.graph.quantised import QuantGraph
@@ -34,7 +34,7 @@ class Expected:
             }
             for part in (1, 2)
         )
-        return cls(tensors, totals, decide(totals[graph.output.name][:, 0, 0]))
+        return cls(tensors, totals, decide(graph, totals[graph.output.name]))
 
 
 def elements(shape: Shape, probe: Probe) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqnet.golden import fixed
-from sqnet.golden.floating import decide
+from sqnet.golden.reference import decide
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear
@@ -89,7 +89,7 @@ def _sides(graph: QuantGraph, codes: np.ndarray) -> list[np.ndarray]:
     for layer, totals, out in fixed.trace(graph, codes):
         sides += [totals >= total for total in breakpoints(graph, layer).values()]
         sides += [out == layer.out.min, out == layer.out.max]
-    classes = decide(totals[:, 0, 0])
+    classes = decide(graph, totals)
     sides.append(classes[:, None] == np.arange(graph.class_count))
     return [side.reshape(len(codes), -1) for side in sides]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqnet.hdl.words import Bounds, signed_digits
+from sqnet.hdl.lib.words import Bounds, signed_digits
 
 #: The solver's time grows with the square of a matrix's size, so it gets tiles of this side.
 TILE = 32

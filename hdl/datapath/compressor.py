@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from amaranth import Cat, Const, Value, unsigned
 
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import Bounds, resize
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import Bounds, resize
 
 #: For each number of rows in a block, how many come out.
 BLOCKS = {8: 3, 5: 2, 3: 1, 2: 1, 1: 1}

@@ -7,7 +7,7 @@ from amaranth import Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 from sqnet.graph.interface import Ports
-from sqnet.hdl.stages import Stages
+from sqnet.hdl.lib.stages import Stages
 
 
 def hold_result(m: Module, o: Any, accepted: Value, result: Value) -> tuple[Value, Value]:

@@ -10,10 +10,10 @@ from sqnet.hdl.core import Core
 from sqnet.hdl.datapath.control import hold_result, queue_results, valid_chain
 from sqnet.hdl.datapath.totals import Vector
 from sqnet.hdl.datapath.weights import weight_registers
-from sqnet.hdl.decide import decide
-from sqnet.hdl.finish import finish
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize, shape_of
+from sqnet.hdl.lib.decide import decide
+from sqnet.hdl.lib.finish import finish
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize, shape_of
 
 if TYPE_CHECKING:
     from sqnet.hdl.datapath.plan import DatapathPlan

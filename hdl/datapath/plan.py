@@ -12,19 +12,20 @@ import numpy as np
 from sqnet.constraints.parts import Area
 from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
-from sqnet.graph.interface import Ports, Timing, WeightMap
+from sqnet.graph.interface import Ports, Timing
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear, Mul, Window
 from sqnet.graph.quantised import Layer, QuantGraph
+from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.core import Core
 from sqnet.hdl.datapath.adders import solver_installed
 from sqnet.hdl.datapath.control import tally_control
 from sqnet.hdl.datapath.totals import Constant, Elementwise, Reloadable, Totals, matrix
 from sqnet.hdl.datapath.weights import tally_weights
-from sqnet.hdl.decide import decide_latency, tally_decision
-from sqnet.hdl.finish import finish_area, finish_latency, finish_offset
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import Bounds, narrow_code
+from sqnet.hdl.lib.decide import decide_latency, tally_decision
+from sqnet.hdl.lib.finish import finish_area, finish_latency, finish_offset
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import Bounds, narrow_code
 
 #: With constant weights, activations of words this short multiply in LUTs rather than take a DSP.
 WIDEST_SOFT = 6

@@ -11,9 +11,9 @@ from sqnet.graph.ops import Add, Linear, Mul
 from sqnet.graph.quantised import Layer, QuantGraph, product_range
 from sqnet.hdl.datapath.adders import decompose
 from sqnet.hdl.datapath.compressor import Sum, Term
-from sqnet.hdl.multiply import fits_dsp, multiply, multiply_latency, suits_dsp
-from sqnet.hdl.stages import SHORTEST_SHIFT_REGISTER, Stages
-from sqnet.hdl.words import Bounds, resize, shape_of
+from sqnet.hdl.lib.multiply import fits_dsp, multiply, multiply_latency, suits_dsp
+from sqnet.hdl.lib.stages import SHORTEST_SHIFT_REGISTER, Stages
+from sqnet.hdl.lib.words import Bounds, resize, shape_of
 
 #: Products per cascade of DSPs. In one cycle each link adds 1.25 ns; in a pipeline, one cycle.
 CASCADE, PIPELINED_CASCADE = 2, 4

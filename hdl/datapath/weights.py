@@ -8,13 +8,13 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
 
-from sqnet.graph.interface import WeightMap
 from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import QuantGraph
+from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.datapath.totals import matrix
-from sqnet.hdl.rom import rom
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize, shape_of
+from sqnet.hdl.lib.rom import rom
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize, shape_of
 
 #: Addresses are decoded by row and column, so that each register's enable is one LUT.
 COLUMN_BITS = 4

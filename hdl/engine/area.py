@@ -15,10 +15,10 @@ from sqnet.hdl.engine.mapping import Pass, ceil_div, is_global
 from sqnet.hdl.engine.memory import RamShape
 from sqnet.hdl.engine.tail import frame_totals
 from sqnet.hdl.engine.timing import READ_LATENCY
-from sqnet.hdl.finish import finish_area
-from sqnet.hdl.multiply import multiply_area
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import tree_levels
+from sqnet.hdl.lib.finish import finish_area
+from sqnet.hdl.lib.multiply import multiply_area
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import tree_levels
 
 if TYPE_CHECKING:
     from sqnet.hdl.engine.plan import EnginePlan

@@ -11,16 +11,16 @@ from operator import or_
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 
-from sqnet.graph.interface import WeightMap
 from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import Layer, QuantGraph, product_range
+from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.engine.counters import Position
 from sqnet.hdl.engine.mapping import ArrayShape, Pass, ceil_div
 from sqnet.hdl.engine.memory import Ram, RamShape
 from sqnet.hdl.engine.timing import ARRAY_LATENCY, READ_LATENCY
-from sqnet.hdl.multiply import NARROW_PORT, WIDE_PORT
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize
+from sqnet.hdl.lib.multiply import NARROW_PORT, WIDE_PORT
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize
 
 #: The second weight of a pair lies this far above the first, so the first product must be shorter.
 PAIR_SHIFT = 16

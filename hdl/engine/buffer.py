@@ -10,7 +10,7 @@ from sqnet.hdl.engine.layout import Layout
 from sqnet.hdl.engine.mapping import ceil_div
 from sqnet.hdl.engine.memory import Ram, RamShape
 from sqnet.hdl.engine.timing import READ_LATENCY
-from sqnet.hdl.stages import Stages
+from sqnet.hdl.lib.stages import Stages
 
 
 @dataclass(frozen=True)

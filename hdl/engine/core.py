@@ -18,7 +18,7 @@ from sqnet.hdl.engine.mapping import Pass
 from sqnet.hdl.engine.program import Sequencer
 from sqnet.hdl.engine.tail import Grid, Tail, delay_valid
 from sqnet.hdl.engine.timing import READ_LATENCY
-from sqnet.hdl.stages import Stages
+from sqnet.hdl.lib.stages import Stages
 
 if TYPE_CHECKING:
     from sqnet.hdl.engine.plan import EnginePlan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from amaranth import Array, Const, Module, Mux, Signal, Value, unsigned
 
 from sqnet.hdl.engine.mapping import Scan, Steps
-from sqnet.hdl.words import resize
+from sqnet.hdl.lib.words import resize
 
 
 class Counter(NamedTuple):

@@ -7,11 +7,11 @@ from amaranth.lib.wiring import In, Out
 from sqnet.graph.interface import Ports
 from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.core import beats
-from sqnet.hdl.decide import decide
 from sqnet.hdl.engine.buffer import Beats
 from sqnet.hdl.engine.counters import counter
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize
+from sqnet.hdl.lib.decide import decide
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize
 
 
 class Intake(wiring.Component):

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from sqnet.constraints.parts import Area
-from sqnet.graph.interface import Timing, WeightMap
+from sqnet.graph.interface import Timing
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import MaxPool
 from sqnet.graph.quantised import QuantGraph
-from sqnet.hdl.decide import decide_latency
+from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.engine.area import estimate
 from sqnet.hdl.engine.array import Array
 from sqnet.hdl.engine.buffer import Buffer
@@ -20,6 +20,7 @@ from sqnet.hdl.engine.mapping import ArrayShape, Lanes, Pass, Scan, chains, lane
 from sqnet.hdl.engine.program import Program
 from sqnet.hdl.engine.schedule import FETCH, FIRST_LAUNCH, Link, Schedule, schedule
 from sqnet.hdl.engine.timing import READ_LATENCY, Moments, moments
+from sqnet.hdl.lib.decide import decide_latency
 
 #: A pass's own buffer is (its name, None); a side operand's is (the layer, the tensor).
 BufferKey = tuple[str, str | None]

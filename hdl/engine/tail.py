@@ -12,10 +12,10 @@ from sqnet.hdl.engine.counters import Position, counter
 from sqnet.hdl.engine.mapping import Pass, is_global
 from sqnet.hdl.engine.memory import Ram, RamShape
 from sqnet.hdl.engine.timing import READ_LATENCY, Moments
-from sqnet.hdl.finish import finish
-from sqnet.hdl.multiply import multiply
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize, shape_of, tree_levels
+from sqnet.hdl.lib.finish import finish
+from sqnet.hdl.lib.multiply import multiply
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize, shape_of, tree_levels
 
 #: A beat's values, by pixel lane and channel lane.
 Grid = list[list[Value]]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from sqnet.graph.ops import Add, Linear, Mul
 from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.hdl.engine.mapping import Pass, is_global
-from sqnet.hdl.finish import finish_latency
-from sqnet.hdl.multiply import multiply_latency
-from sqnet.hdl.words import tree_levels
+from sqnet.hdl.lib.finish import finish_latency
+from sqnet.hdl.lib.multiply import multiply_latency
+from sqnet.hdl.lib.words import tree_levels
 
 #: A buffer's address, word, tile, and the tile with its padding.
 READ_LATENCY = 4

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sqnet.graph.errors import InputError
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 BOARD_MHZ, CORE_MHZ = (1, 250), (1, 1000)
 #: The default is no faster than 100 MHz, at which the DMA and its buses close timing with ease.

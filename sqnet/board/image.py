@@ -1,6 +1,5 @@
 """Writing the weights image: all that the driver needs to run one model on one design."""
 
-import hashlib
 import io
 import json
 from dataclasses import asdict
@@ -11,24 +10,9 @@ import numpy as np
 from sqnet.driver.image import FORMAT, VERSION
 from sqnet.graph.design import Design
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.board.overlay import words
 from sqnet.hdl.board.registers import MAGIC, REGISTERS, STATUS
-
-
-def identity(design: Design) -> str:
-    """Sixteen hex digits that differ with the hardware, its clock or its power-up weights."""
-    graph, weights = design.graph, design.weight_map
-    facts: list[Any] = [design.top, design.timing, design.details.get("hardware"), _clock(design)]
-    facts += [graph.input_shape, graph.input_format, graph.rounding]
-    facts.append(weights and weights.image(graph).tolist())
-    for layer in graph.nodes:
-        op = layer.op
-        parts = [op.window, op.weight.tolist(), op.bias.tolist()] if isinstance(op, Linear) else op
-        facts.append(vars(layer) | {"op": [type(op).__name__, parts]})
-    text = json.dumps(facts, default=asdict, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def weights_image(design: Design, model: Model, graph: QuantGraph) -> bytes:
@@ -38,10 +22,11 @@ def weights_image(design: Design, model: Model, graph: QuantGraph) -> bytes:
     inputs, and the driver then sends zeros for the rest.
     """
     ports, channels = design.ports, model.graph.input_shape.channels
+    names: Any = model.info.features or [None for _ in range(channels)]
     description = {
         **{"format": FORMAT, "version": VERSION},
         "hardware": {
-            **{"top": design.top, "identity": identity(design), "clock_mhz": _clock(design)},
+            **{"top": design.top, "identity": design.identity, "clock_mhz": _clock(design)},
             **{"magic": MAGIC, "registers": REGISTERS, "status": STATUS},
             "ports": asdict(ports),
             "input_bytes": 4 * words(ports.input_bits),
@@ -54,10 +39,10 @@ def weights_image(design: Design, model: Model, graph: QuantGraph) -> bytes:
         "model": {
             **{"labels": model.labels, "shape": model.graph.input_shape},
             "reader": dict(model.reader),
-            "features": model.info.get("features") or [None] * channels,
-            "layout": model.info.get("layout"),
+            "features": names,
+            "layout": model.info.layout,
             "softmax": model.softmax,
-            "synthetic": bool(model.info.get("synthetic")),
+            "synthetic": bool(model.info.synthetic),
         },
     }
     writes = design.weight_map.image(graph) if design.weight_map else np.zeros((0, 2), np.int64)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sqnet.board import clock
-from sqnet.board.image import identity, weights_image
+from sqnet.board.image import weights_image
 from sqnet.board.testbench import testbench_files
 from sqnet.board.vectors import self_test as choose_self_test
 from sqnet.constraints.parts import DEFAULT_PART, part
@@ -18,7 +18,7 @@ from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.hdl.board.overlay import emit_overlay
 from sqnet.hdl.board.standalone import emit_standalone, pins
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 BOARD, VIVADO_PART = "pynq-z2", "xc7z020clg400-1"
 #: Of each clock period, what sending clk_out and taking x_in may need inside the chip.
@@ -58,8 +58,8 @@ def board_files(
 
     period, about = clock.choose(design.top, sources, clock_mhz)
     about = {"name": BOARD, "part": VIVADO_PART, **about}
-    design = replace(design, details={**design.details, "board": about})
-    about["identity"] = identity(design)
+    design = replace(design, details=replace(design.details, board=about))
+    about["identity"] = design.identity
     tops = {"overlay": emit_overlay(design, int(about["identity"], 16))}
     if obstacle := _standalone_obstacle(design):
         log.warning("There is no stand-alone top, only the overlay: %s", obstacle)

@@ -39,7 +39,7 @@ def self_test(design: Design, samples: np.ndarray | None) -> SelfTest:
     count = 4 if 4 * values <= FOUR_SAMPLE_VALUES else 2
     candidates = min(max(CANDIDATE_VALUES // values, count), 256)
     origin = "the data given"
-    if samples is None and (bundled := model.info.get("data")) in ("wbc", "phantom"):
+    if samples is None and (bundled := model.info.data) in ("wbc", "phantom"):
         dataset = load(bundled, model=model)
         samples = dataset.samples(np.arange(min(candidates, len(dataset))))
         origin = f"{bundled}, synthetic" if dataset.synthetic else bundled

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sqnet.graph.errors import InputError, SqnetError
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 #: In the order that a user meets them.
 COMMANDS = (

@@ -33,7 +33,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Redo both papers' experiments. Repeat an interrupted command to resume it."""
-    from sqnet.studies.reproduction import PAGE, page, reproduce
+    from sqnet.api.reproduce import PAGE, page, reproduce
 
     results = reproduce(
         output,

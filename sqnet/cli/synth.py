@@ -19,7 +19,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Measure a design's area and speed with Yosys and nextpnr. Exits 1 if it does not fit."""
-    from sqnet.flows.synthesis import TARGETS, synth
+    from sqnet.api.synth import TARGETS, synth
 
     report = synth(design, target, seed=seed)
     room = vars(TARGETS[report.target])

@@ -92,7 +92,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Train a network and write it as ONNX. Repeat an interrupted command to resume it."""
-    from sqnet.training.api import train
+    from sqnet.api.train import train
     from sqnet.training.methods import OPTIONS
 
     options = {name: value for name, value in context.params.items() if name in OPTIONS}

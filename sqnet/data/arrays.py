@@ -164,7 +164,7 @@ def as_model_takes(x: np.ndarray, model: Model) -> np.ndarray:
     if math.prod(got) == size:
         flat = len(got) == 1 or shape.pixels == 1 or (channels == 1 and got == shape[:2])
         if got == first != shape or (
-            (flat or got == first) and model.info.get("layout") == "channels_first"
+            (flat or got == first) and model.info.layout == "channels_first"
         ):
             return x.reshape(-1, *first).transpose(0, 2, 3, 1)
         if flat or got == shape:

@@ -10,7 +10,7 @@ from sqnet.data.cells import Column
 from sqnet.data.classes import listed
 from sqnet.data.roles import has_units
 from sqnet.data.sheets import Sheet
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 #: A column's ``name`` and ``number``, the ``fill`` for its empty cells and, for words, its
 #: ``categories`` and the ``untrained`` ones that only held-out rows had. All are optional.

@@ -21,7 +21,7 @@ from sqnet.data.request import Request
 from sqnet.data.splitting import IMAGE_SHARES, SPLIT_NAMES, SPLITS, fingerprints, from_codes
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Shape
-from sqnet.progress import log, track
+from sqnet.support.progress import log, track
 
 MAX_FILES = 1_000_000
 MAX_FILE_BYTES = 256 << 20

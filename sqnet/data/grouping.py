@@ -9,7 +9,7 @@ import numpy as np
 
 from sqnet.data.arrays import one_each
 from sqnet.graph.errors import InputError
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 _PREFIX = re.compile(r"(?:^|[/\\])(g\d+)_[^/\\]*$")
 

@@ -48,6 +48,13 @@ def load(
     return _read(source, Request(model, label, positive, groups, size, window, seed))
 
 
+def calibration_data(model: Model, data: Any, label: str | int | None, seed: int) -> Dataset:
+    """``data`` as ``model`` reads it, or the model's own where that comes with sqnet."""
+    if data is None and (data := model.info.data) is None:
+        raise InputError("this model needs --data: samples like its inputs, to calibrate on")
+    return load(data, model=model, label=label, seed=seed)
+
+
 def read_inputs(paths: Any, model: Model) -> Dataset:
     """Samples to predict, in order: a list of files and folders, or any one source of `load`."""
     several = isinstance(paths, list | tuple) and all(

@@ -10,7 +10,7 @@ from sqnet.data import classes, splitting
 from sqnet.data.dataset import READER_VERSION, Dataset, Samples
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,6 @@ class Request:
         """``reader`` describes the data where no model does so already."""
         fields = dict(vars(targets))
         reader = {"version": READER_VERSION, **reader, "classes": fields.pop("outputs")}
-        if self.model and self.labelled and (stored := self.model.info.get("split")):
+        if self.model and self.labelled and (stored := self.model.info.split):
             fields["splits"] = splitting.recall(stored, source.keys, targets.splits)
         return Dataset(source, reader=self.reader or reader, **fields, **more)

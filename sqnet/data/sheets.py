@@ -17,7 +17,7 @@ import pandas as pd
 from sqnet.data.cells import MISSING, Column, decimal_mark, is_number, tidy
 from sqnet.data.limits import check_archive, size_text
 from sqnet.graph.errors import InputError
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 MAX_TEXT_BYTES = 2 << 30
 MAX_WORKBOOK_BYTES = 2 << 30

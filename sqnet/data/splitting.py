@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sqnet.graph.errors import InputError
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 RECORD_VERSION = 1
 SPLITS = ("train", "val", "test")

@@ -21,7 +21,7 @@ from sqnet.data.sheets import Sheet, read_sheet
 from sqnet.data.splitting import SPLIT_NAMES, TABLE_SHARES, from_codes
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.progress import log
+from sqnet.support.progress import log
 
 #: The column that stands for the y of an (x, y) pair.
 _Y = "(y)"
@@ -79,7 +79,7 @@ def _for_model(sheet: Sheet, label: Column | None, request: Request, model: Mode
     if model.reader.get("kind") == "images":
         raise InputError(f"the model takes images, and {sheet.title} is a table")
     count = int(np.prod(model.graph.input_shape))
-    names = model.info.get("features") or [None] * count
+    names: Any = model.info.features or [None for _ in range(count)]
     wanted = model.reader.get("columns") or [{"name": name} for name in names]
     columns, label = _locate(sheet, label, wanted, model)
     if request.labelled and label and label.present.any():

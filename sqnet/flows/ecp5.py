@@ -8,10 +8,10 @@ from itertools import count
 from typing import Any
 
 from sqnet.constraints.parts import Area
-from sqnet.flows import wasm
 from sqnet.flows.yosys import Step, read_sources, yosys
 from sqnet.graph.errors import require
-from sqnet.output import PathLike
+from sqnet.support import wasm
+from sqnet.support.output import PathLike
 
 #: LUT4s, flip-flops, 18×18 multipliers, and 208 blocks of 18 kbit.
 ROOM = Area(lut=83_640, ff=83_640, dsp=156, bram=104)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqnet.constraints.parts import Area
-from sqnet.flows import wasm
 from sqnet.hdl.names import check_top
-from sqnet.output import PathLike
+from sqnet.support import wasm
+from sqnet.support.output import PathLike
 
 SYNTH_XILINX = "synth_xilinx -family xc7 -flatten -abc9 -noiopad"
 

@@ -13,9 +13,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Activation, Linear, Shape
+from sqnet.graph.ops import Linear, Shape
 from sqnet.importer.checking import check
 from sqnet.importer.folding import assemble
 from sqnet.importer.terms import Affine, Input, Softmax, Term
@@ -65,7 +66,7 @@ def read_estimator(estimator: Any) -> Model:
         check(model, lambda x: estimator.predict_proba(x[:, 0, 0]), "scikit-learn", np.float64)
     if (names := getattr(steps[0], "feature_names_in_", None)) is None:
         return model
-    return replace(model, info={**model.info, "features": names.tolist()})
+    return replace(model, info=replace(model.info, features=names.tolist()))
 
 
 def _steps(estimator: Any) -> Iterator[Any]:

@@ -8,20 +8,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.ops import (
-    Activation,
-    Add,
-    Copy,
-    Linear,
-    MaxPool,
-    MeanPool,
-    Mul,
-    Op,
-    Shape,
-    Window,
-)
+from sqnet.graph.ops import Add, Copy, Linear, MaxPool, MeanPool, Mul, Op, Shape, Window
+from sqnet.graph.provenance import Provenance
 
 FORMAT_VERSION = 1
 METADATA_KEY = "sqnet"
@@ -78,7 +69,7 @@ def stored_model(proto: onnx.ModelProto) -> Model | None:
         scale,
         record["softmax"],
         record["reader"],
-        record["info"],
+        Provenance.of(record["info"]),
     )
     written = _Writer(model).graph()
     same = written.node == proto.graph.node and written.initializer == proto.graph.initializer
@@ -160,7 +151,7 @@ class _Writer:
             shape = [channels]
             if not self.flat:
                 x = self.emit("Unsqueeze", x, self.constant([2, 3], dtype=np.int64))
-        elif self.model.info.get("layout") == "channels_last":
+        elif self.model.info.layout == "channels_last":
             shape, x = list(size), self.emit("Transpose", x, perm=[0, 3, 1, 2])
         else:
             shape = [channels, height, width]
@@ -188,6 +179,7 @@ class _Writer:
                 return self.emit(type(op).__name__, *inputs)
             case Copy():
                 return self.emit("Identity", x)
+        raise InputError(f"{type(op).__name__} cannot be written as ONNX")
 
     def activation(self, activation: Activation | None, z: str) -> str:
         if activation is None:
@@ -197,7 +189,7 @@ class _Writer:
             case "relu" | "sigmoid" | "tanh":
                 return emit(activation.kind.capitalize(), z)
             case "leaky_relu":
-                return emit("LeakyRelu", z, alpha=float(activation.slope))
+                return emit("LeakyRelu", z, alpha=activation.slope)
             case "sqish":
                 z = emit("Max", z, -2)
                 bend = emit("Where", emit("Less", z, 0), 1 / 2, 1 / 32)
@@ -208,6 +200,7 @@ class _Writer:
                 return emit("Add", emit("Mul", emit("Sub", z, square), 1 / 2), 1 / 2)
             case "step":
                 return emit("Cast", emit("Greater", z, 0), to=TensorProto.FLOAT)
+        raise InputError(f"{activation.name} cannot be written as ONNX")
 
     def emit(self, op: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node whose inputs are tensors' names or constants."""

@@ -12,6 +12,7 @@ from onnx import external_data_helper, inliner, version_converter
 
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.provenance import Provenance
 from sqnet.importer import checking, export
 from sqnet.importer.folding import UnsupportedError, assemble
 from sqnet.importer.tensors import Tensor
@@ -44,7 +45,7 @@ def read_onnx(path: Path) -> Model:
                 labels=tuple(record["labels"]),
                 positive=record["positive"],
                 reader=record["reader"],
-                info=info,
+                info=Provenance.of(info),
             )
     session, name = checking.runtime(proto)
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.ops import Activation, Copy, Linear, MaxPool, MeanPool
+from sqnet.graph.ops import Copy, Linear, MaxPool, MeanPool
+from sqnet.graph.provenance import Provenance
 from sqnet.importer import formulas
 from sqnet.importer.checking import check_threshold
 from sqnet.importer.terms import (
@@ -54,7 +56,9 @@ def assemble(scores: Term, labels: tuple[str, ...] | None, **info: Any) -> Model
     graph, names = net.freeze()
     check_threshold(graph)
     labels = labels or tuple(map(str, range(graph.class_count)))
-    return Model(graph, labels, None, net.offset, net.scale, softmax, info={**info, "names": names})
+    return Model(
+        graph, labels, None, net.offset, net.scale, softmax, info=Provenance(**info, names=names)
+    )
 
 
 def _lowered(output: Term) -> Term:

@@ -12,8 +12,9 @@ from typing import Any, get_args
 import numpy as np
 
 from sqnet.golden.floating import activate
+from sqnet.graph.activations import Activation, ActivationKind
 from sqnet.graph.errors import InputError
-from sqnet.graph.ops import Activation, ActivationKind, Add, Mul
+from sqnet.graph.ops import Add, Mul
 from sqnet.importer.terms import Affine, Term
 
 _LOGIC = {"And", "Or", "Xor", "Not"}
@@ -103,7 +104,9 @@ def _recognise(root: Term, curve: np.ndarray, origin: str) -> Term | None:
         return None
     if line := _fit(GRID, curve):
         return root.then(line, origin)
-    known = [Activation(kind) for kind in get_args(ActivationKind) if kind != "leaky_relu"]
+    known = [
+        Activation(kind) for kind in get_args(ActivationKind) if kind not in ("leaky_relu", "curve")
+    ]
     below, above = curve[1] - curve[0], curve[2] - curve[1]
     if above and 0 < below / above < 1:
         known.append(Activation("leaky_relu", float(below / above)))

@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
-from sqnet.graph.ops import Activation, Linear, MaxPool, MeanPool, Shape, Window
+from sqnet.graph.ops import Linear, MaxPool, MeanPool, Shape, Window
 from sqnet.importer import formulas
 from sqnet.importer.tensors import FIRST, LAST, LayoutError, Tensor, align, places
 from sqnet.importer.terms import MAX_WEIGHTS, Affine, Padding, Softmax, Term, within

@@ -9,9 +9,9 @@ from sqnet.golden import floating
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Model, Node
 from sqnet.graph.ops import Linear
-from sqnet.prediction import Outputs, batches, one_thread, outputs
-from sqnet.progress import track
 from sqnet.quantiser.rewriting import shift_only_means
+from sqnet.running import Outputs, batches, one_thread, outputs
+from sqnet.support.progress import track
 
 #: Samples are limited so that the largest tensor of them all holds about this many values.
 MAX_VALUES = 100 * 128 * 128 * 32
@@ -79,7 +79,7 @@ def calibrate(model: Model, dataset: Dataset, seed: int = 0) -> Calibration:
             if isinstance(node.op, Linear) and node.op.weight[..., 0].size <= MAX_COVARIANCE:
                 seen = _windows(graph, node, tensors[node.inputs[0]], here[node.name])
                 windows.setdefault(node.name, []).append(seen)
-        classes.append(floating.decide(total[:, 0, 0]))
+        classes.append(floating.decide(graph, total))
         scores.append(tensors[graph.output.name][:, 0, 0])
 
     totals = {name: _join(name, spreads) for name, spreads in parts.items()}

@@ -12,14 +12,14 @@ from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Model, Node
 from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import Arithmetic, Layer, QuantGraph
-from sqnet.prediction import batches, one_thread, outputs
-from sqnet.progress import log
 from sqnet.quantiser import choosing
 from sqnet.quantiser.calibration import Calibration, kept_in
 from sqnet.quantiser.choosing import Rules
 from sqnet.quantiser.rounding import round_together
 from sqnet.quantiser.scaling import scale_channels
 from sqnet.quantiser.widths import LEGAL_BITS, Formats, LayerFormats, Widths, read_formats
+from sqnet.running import batches, one_thread, outputs
+from sqnet.support.progress import log
 
 #: The share of decisions on which default word lengths, and reloaded weights, must match float.
 MIN_AGREEMENT = 0.99
@@ -75,7 +75,7 @@ def quantise(calibration: Calibration, widths: Widths | None = None) -> Quantisa
         return _attempt(calibration, rules, formats)
     if widths != Widths():
         return _attempt(calibration, rules, Formats())
-    if trained := model.info.get("formats"):
+    if trained := model.info.formats:
         # Trained in these very formats: any adjustment would only undo that.
         formats = replace(Formats.parse(trained), rescale=False, correct=False)
         return _attempt(calibration, rules, formats)
@@ -126,7 +126,7 @@ def _attempt(calibration: Calibration, rules: Rules, formats: Formats) -> Quanti
             clipped += clipped_outputs(arithmetic, layer, total, codes)
             tensors[node.name].append(codes.astype(_compact(layer.out)))
             if node is graph.output:
-                classes.append(floating.decide(total[:, 0, 0]))
+                classes.append(floating.decide(graph, total))
         clipping[node.name] = clipped / sum(codes.size for codes in tensors[node.name])
         errors[node.name] = _error(
             calibration, node.name, node, tensors[node.name], layer.out, groups
@@ -141,7 +141,7 @@ def _attempt(calibration: Calibration, rules: Rules, formats: Formats) -> Quanti
         QuantGraph(graph.input_shape, tuple(layers), input_format=first, rounding=formats.rounding),
         model,
         count,
-        float(np.mean(got.classes == expected.classes)),
+        float(np.mean(got.decisions == expected.decisions)),
         float(gaps.max()),
         float(gaps.mean()),
         clipping,

@@ -12,8 +12,8 @@ from sqnet.golden import fixed, floating
 from sqnet.golden.clipping import clipped_inputs, clipped_outputs
 from sqnet.graph.design import Design
 from sqnet.graph.network import INPUT
-from sqnet.prediction import Outputs, batches, one_thread, outputs
-from sqnet.progress import track
+from sqnet.running import Outputs, batches, one_thread, outputs
+from sqnet.support.progress import track
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ def _batch(design: Design, raw: np.ndarray) -> tuple[dict[str, _Tally], tuple[np
     for (_, exact_total, exact), (layer, total, out) in traces:
         rounded, sums = out * layer.out.step, (exact_total, total)
         tallies[layer.name] = _Tally.of(exact, rounded, clipped_outputs(graph, layer, total, out))
-    decided = (floating.decide(totals[:, 0, 0]) for totals in sums)
+    decided = (floating.decide(design.graph, totals) for totals in sums)
     return tallies, (*decided, exact[:, 0, 0], rounded[:, 0, 0])
 
 

@@ -13,11 +13,11 @@ from sklearn.metrics import roc_curve
 from sqnet.data.dataset import Dataset
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
-from sqnet.output import PathLike, write_file
-from sqnet.progress import log
 from sqnet.reports import html, maps
 from sqnet.reports.comparison import Comparison, evidence
 from sqnet.reports.metrics import RATES
+from sqnet.support.output import PathLike, write_file
+from sqnet.support.progress import log
 
 #: The most classes that get a ROC curve each, and a confusion matrix.
 CURVES, MATRIX = 10, 40
@@ -42,7 +42,7 @@ def write_report(
     both: Comparison,
     result: Mapping[str, Any],
 ) -> None:
-    y, history = dataset.truth()[rows], design.model.info.get("history")
+    y, history = dataset.truth()[rows], design.model.info.history
     roc = partial(_draw_roc, y=y, both=both, dataset=dataset)
     curve = partial(_draw_history, history=history or [])
     page = html.render(

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from sqnet.api.train import train
 from sqnet.data.dataset import Dataset
 from sqnet.importer.loading import load_model
-from sqnet.prediction import Outputs, run_fixed, run_float
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.reports.comparison import evidence
 from sqnet.reports.metrics import scores
+from sqnet.running import Outputs, run_fixed, run_float
 from sqnet.studies.baselines import logistic_regression
 from sqnet.studies.runs import once, run_path
-from sqnet.training.api import train
 from sqnet.training.architectures import CNNS
 from sqnet.training.methods import Method
 from sqnet.training.threshold import grey_histograms
@@ -63,7 +63,7 @@ def _network(
         result[split] = {
             "float": _scores(dataset, rows, floating),
             "fixed": _scores(dataset, rows, fixed),
-            "agreement": float(np.mean(fixed.classes == floating.classes)),
+            "agreement": float(np.mean(fixed.decisions == floating.decisions)),
             "max_error": float(errors.max()),
             "mean_error": float(errors.mean()),
         }
@@ -85,4 +85,4 @@ def _held_out(dataset: Dataset) -> list[tuple[str, np.ndarray]]:
 
 def _scores(dataset: Dataset, rows: np.ndarray, run: Outputs) -> dict[str, Any]:
     y = dataset.truth()[rows]
-    return scores(y, run.classes, len(dataset.labels), dataset.positive, evidence(run))
+    return scores(y, run.decisions, len(dataset.labels), dataset.positive, evidence(run))

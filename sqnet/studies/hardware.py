@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from sqnet.flows.synthesis import synth
-from sqnet.generator import generate
+from sqnet.api.generate import generate
+from sqnet.api.synth import synth
+from sqnet.api.train import train
 from sqnet.sweeps.papers import CNN_PAPER, MLP_PAPER
-from sqnet.training.api import train
 
 PAPERS = {"hw-mlp": MLP_PAPER, "hw-cnn-s16": CNN_PAPER}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sqnet.data.dataset import Dataset
-from sqnet.output import write_file
+from sqnet.support.output import write_file
 
 VERSION = 1
 

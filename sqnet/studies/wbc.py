@@ -9,9 +9,9 @@ import numpy as np
 
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
-from sqnet.progress import track
 from sqnet.studies.baselines import logistic_regression
 from sqnet.studies.runs import once, run_path
+from sqnet.support.progress import track
 from sqnet.training import tuning
 from sqnet.training.methods import Method
 

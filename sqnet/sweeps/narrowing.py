@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from sqnet.graph.quantised import QuantGraph
-from sqnet.progress import log
 from sqnet.quantiser.choosing import keeps_format
 from sqnet.quantiser.widths import MIN_BITS, Formats, LayerFormats, Widths
+from sqnet.support.progress import log
 from sqnet.sweeps import tasks
 from sqnet.sweeps.choosing import Constraints
 from sqnet.sweeps.study import Study

@@ -14,15 +14,15 @@ from sqnet.data.splitting import stratified
 from sqnet.graph.errors import InputError
 from sqnet.graph.files import dumps
 from sqnet.graph.network import Model
-from sqnet.prediction import run_float
-from sqnet.progress import track
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.widths import Widths
+from sqnet.running import run_float
+from sqnet.support.cache import digest
+from sqnet.support.progress import track
 from sqnet.sweeps import tasks
 from sqnet.sweeps.grid import Point
 from sqnet.sweeps.store import Store, tools_key
 from sqnet.sweeps.workers import Result, Task, Workers
-from sqnet.verification.cache import digest
 
 #: The most validation samples by default, and the most input values in them all.
 DEFAULT_ROWS, DEFAULT_IMAGES, MAX_VALUES = 5000, 500, 2**27
@@ -78,7 +78,7 @@ class Study:
 
     def float_figures(self) -> Result:
         if (figures := self.store.get(self.key)) is None:
-            figures = tasks.score(self.validation, self.reference.expected.classes)
+            figures = tasks.score(self.validation, self.reference.expected.decisions)
             self.store.put(self.key, figures)
         return figures
 

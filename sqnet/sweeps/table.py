@@ -5,8 +5,8 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
+from sqnet.api.generate import command_line
 from sqnet.constraints.parts import Area
-from sqnet.generator import command_line
 from sqnet.sweeps import choosing, tasks
 from sqnet.sweeps.choosing import Constraints, Row
 from sqnet.sweeps.grid import Point

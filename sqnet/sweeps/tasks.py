@@ -14,11 +14,11 @@ from sqnet.graph.network import Model
 from sqnet.graph.ops import Linear, Mul
 from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.planning import Hardware, plan
-from sqnet.prediction import Outputs, run_fixed
 from sqnet.quantiser.calibration import Calibration
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Widths
 from sqnet.reports.metrics import confusion, rates
+from sqnet.running import Outputs, run_fixed
 from sqnet.sweeps.workers import Result
 
 RATES = ("accuracy", "sensitivity", "specificity")
@@ -52,8 +52,8 @@ def try_widths(reference: Reference, widths: Widths) -> Result:
         "input_bits": graph.input_format.bits,
         "weight_bits": max((n.weight_format.bits for n in factors if n.weight_format), default=0),
         "act_bits": widths.act_bits or max(multiplied, default=0),
-        **score(reference.validation, got.classes),
-        "agreement": float(np.mean(got.classes == expected.classes)),
+        **score(reference.validation, got.decisions),
+        "agreement": float(np.mean(got.decisions == expected.decisions)),
         "calibration_agreement": done.agreement,
         "max_error": float(np.abs(got.probabilities - expected.probabilities).max()),
         "clipping": done.clipping[worst],
@@ -77,7 +77,7 @@ def estimate(_: None, item: tuple[Result, Hardware]) -> Result:
 
 
 def synthesise(_: None, item: tuple[Result, Hardware]) -> Result:
-    from sqnet.flows.synthesis import synth
+    from sqnet.api.synth import synth
 
     with tempfile.TemporaryDirectory() as folder:
         report = synth(_design(*item, folder))
@@ -86,7 +86,7 @@ def synthesise(_: None, item: tuple[Result, Hardware]) -> Result:
 
 
 def simulate(validation: Dataset, item: tuple[Result, Hardware]) -> Result:
-    from sqnet.verifier import verify
+    from sqnet.api.verify import verify
 
     with tempfile.TemporaryDirectory() as folder:
         result = verify(_design(*item, folder), data=validation, check=False)
@@ -104,7 +104,7 @@ def graph_of(quantised: Result) -> QuantGraph:
 
 
 def _design(quantised: Result, hardware: Hardware, folder: str) -> Any:
-    from sqnet.generator import write_design
+    from sqnet.delivery import write_design
 
     model = _unpack(quantised["model"], Model)
     return write_design(model, plan(graph_of(quantised), hardware), folder)

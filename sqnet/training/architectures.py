@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.network import INPUT, Graph, Node
-from sqnet.graph.ops import Activation, Add, Linear, MeanPool, Mul, Shape, Window
+from sqnet.graph.ops import Add, Linear, MeanPool, Mul, Shape, Window
 
 CNNS = ("faa-cnn", "faa-cnn-no-fusion", "faa-cnn-no-attention", "base-cnn")
 ARCHITECTURES = ("mlp", *CNNS, "threshold")

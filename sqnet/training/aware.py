@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from sqnet.data.dataset import Dataset
+from sqnet.graph.activations import Activation
 from sqnet.graph.formats import Format
 from sqnet.graph.network import Graph, Model, Node
-from sqnet.graph.ops import Activation, Linear
+from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import Layer
-from sqnet.progress import log
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Formats, LayerFormats, Widths
+from sqnet.support.progress import log
 from sqnet.training.checkpoints import Checkpoints
 from sqnet.training.fitting import fit, without_formats
 from sqnet.training.objective import FixedPoint
@@ -34,7 +35,7 @@ def fine_tune(
     start = quantise(calibration, widths)
     graph = start.graph
     layers = tuple(map(with_floats, graph.nodes))
-    info = {**model.info, "formats": Formats.of(graph, rescale=False, correct=False).table()}
+    info = replace(model.info, formats=Formats.of(graph, rescale=False, correct=False).table())
     model = replace(start.model, graph=Graph(graph.input_shape, layers), info=info)
     fixed = FixedPoint(graph.input_format, graph.rounding)
     teacher = start.model if recipe.distil else None

@@ -9,7 +9,7 @@ import numpy as np
 from sqnet.data.dataset import Dataset
 from sqnet.graph.network import Graph, Model, Node
 from sqnet.graph.ops import MeanPool, Shape, Window
-from sqnet.prediction import batches
+from sqnet.running import batches
 from sqnet.training.objective import Batch
 from sqnet.training.recipes import Recipe
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.output import write_file
-from sqnet.progress import log
-from sqnet.verification.cache import digest
+from sqnet.support.cache import digest
+from sqnet.support.output import write_file
+from sqnet.support.progress import log
 
 VERSION = 1
 #: Seconds between saves.

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from sqnet.data.dataset import Dataset
-from sqnet.golden.floating import Array, decide
+from sqnet.golden.floating import Array
 from sqnet.graph.errors import InputError
 from sqnet.graph.files import dumps
 from sqnet.graph.network import Graph, Model, Node
 from sqnet.graph.ops import Linear, Shape
-from sqnet.prediction import batches
-from sqnet.progress import log, track
+from sqnet.graph.outputs import Classes
+from sqnet.running import batches
+from sqnet.support.progress import log, track
 from sqnet.training import coordinates, objective, optimisers
 from sqnet.training.batching import epoch_batches, for_crops
 from sqnet.training.checkpoints import Checkpoints, History
@@ -98,7 +99,7 @@ def fit(
                 checkpoints.save(jax.tree.leaves(state), history)
 
     graph = without_formats(graph.input_shape, _trained(graph, state[0], centres, fixed))
-    return replace(model, graph=graph, info={**model.info, "history": history})
+    return replace(model, graph=graph, info=replace(model.info, history=history))
 
 
 def without_formats(shape: Shape, nodes: tuple[Node, ...]) -> Graph[Node]:
@@ -190,4 +191,7 @@ def _validate(
     z = np.concatenate([np.asarray(_totals(nodes, x, 1.0, fixed)) for x in inputs])
     wanted = objective.targets(z, y, recipe.smoothing)
     loss = objective.losses(graph.output, z, wanted, recipe.loss).mean()
-    return {"val_loss": round(float(loss), 6), "val_accuracy": float(np.mean(decide(z) == y))}
+    return {
+        "val_loss": round(float(loss), 6),
+        "val_accuracy": float(np.mean(Classes().decide(z, 0) == y)),
+    }

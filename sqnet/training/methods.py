@@ -10,6 +10,7 @@ from sqnet.data.dataset import Dataset
 from sqnet.data.splitting import record
 from sqnet.graph.errors import InputError, require
 from sqnet.graph.network import Graph, Model, Node
+from sqnet.graph.provenance import Provenance
 from sqnet.quantiser.widths import Widths, read_formats
 from sqnet.training import architectures, recipes, threshold
 from sqnet.training.architectures import ACTIVATIONS, CNNS, SIGMOID
@@ -122,7 +123,7 @@ class Method:
             return model
         recipe = recipes.fine_tuning(dense=model.graph.is_dense)
         tuned = fine_tune(model, dataset, recipe, self.widths, seed, checkpoints)
-        return replace(tuned, info={**tuned.info, "history": model.info["history"]})
+        return replace(tuned, info=replace(tuned.info, history=model.info.history))
 
     def _mlp(self, dataset: Dataset, seed: int) -> Graph[Node]:
         head, outputs = ACTIVATIONS["logsqnl"], len(dataset.labels)
@@ -157,9 +158,7 @@ class Method:
 
 
 def _model(graph: Graph[Node], dataset: Dataset, about: dict[str, Any]) -> Model:
-    info: dict[str, Any] = {"training": about, "split": dataset.split_record}
-    if dataset.synthetic:
-        info["synthetic"] = True
+    info = Provenance(training=about, split=dataset.split_record, synthetic=dataset.synthetic)
     # Several plain scores were trained through a softmax.
     softmax = graph.output.activation is None
     return Model(graph, dataset.labels, dataset.positive, None, None, softmax, dataset.reader, info)
@@ -167,11 +166,11 @@ def _model(graph: Graph[Node], dataset: Dataset, about: dict[str, Any]) -> Model
 
 def _adopted(model: Model, dataset: Dataset, about: dict[str, Any]) -> Model:
     """``model``, as one that ``dataset`` has trained."""
-    about = about | {"fine_tuned_from": model.info.get("training")}
-    split = record(dataset.source.keys, dataset.splits, earlier=model.info.get("split"))
-    info = {**model.info, "split": split, "training": about}
+    about = about | {"fine_tuned_from": model.info.training}
+    split = record(dataset.source.keys, dataset.splits, earlier=model.info.split)
     taught_by_patients = not (dataset.synthetic or about["recipe"]["distil"])
-    info["synthetic"] = bool(model.info.get("synthetic") and not taught_by_patients)
+    synthetic = model.info.synthetic and not taught_by_patients
+    info = replace(model.info, split=split, training=about, synthetic=synthetic)
     return replace(model, reader=dataset.reader, positive=dataset.positive, info=info)
 
 

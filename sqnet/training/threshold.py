@@ -3,10 +3,11 @@
 import numpy as np
 
 from sqnet.data.dataset import Dataset
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Node
-from sqnet.graph.ops import Activation, Linear, MeanPool, Window
-from sqnet.progress import track
+from sqnet.graph.ops import Linear, MeanPool, Window
+from sqnet.support.progress import track
 
 #: Pixel thresholds lie half way between 8-bit grey levels, so that no such pixel is a near tie.
 LEVELS = 255

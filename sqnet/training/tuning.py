@@ -13,10 +13,10 @@ from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedGroupKFol
 from sqnet.data.dataset import Dataset
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.prediction import run_fixed
-from sqnet.progress import log, track
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
+from sqnet.running import run_fixed
+from sqnet.support.progress import log, track
 from sqnet.training.methods import Method
 
 #: (repeats, folds)
@@ -41,7 +41,7 @@ def quiet() -> Iterator[None]:
 def fixed_accuracy(model: Model, dataset: Dataset, rows: np.ndarray) -> float:
     """Accuracy on ``rows`` in the formats that ``generate`` chooses on the training split."""
     graph = quantise(calibrate(model, dataset)).graph
-    return float(np.mean(run_fixed(model, graph, dataset, rows).classes == dataset.truth()[rows]))
+    return float(np.mean(run_fixed(model, graph, dataset, rows).decisions == dataset.truth()[rows]))
 
 
 def folds(dataset: Dataset, cv: tuple[int, int], seed: int) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -10,9 +10,9 @@ from PIL import Image
 from sklearn.datasets import load_breast_cancer
 
 import sqnet
-from sqnet import output
 from sqnet.graph.network import Graph
 from sqnet.graph.ops import Linear, Shape
+from sqnet.support import output
 
 
 def content(folder):

@@ -4,7 +4,7 @@ import networks
 import pytest
 
 import sqnet
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.graph.ops import Window
 from sqnet.hdl.planning import Hardware, plan
 

@@ -8,8 +8,8 @@ import networks
 import pytest
 from jinja2 import Template
 
+from sqnet.delivery import write_design
 from sqnet.flows import yosys
-from sqnet.generator import write_design
 from sqnet.hdl.planning import Hardware, plan
 from sqnet.verification import building, tools
 

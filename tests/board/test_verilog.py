@@ -13,7 +13,7 @@ from amaranth.lib.memory import Memory
 
 import sqnet
 from sqnet.board.package import check_board
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.golden import fixed
 from sqnet.graph.errors import InputError
 from sqnet.hdl.names import check_top

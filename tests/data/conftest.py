@@ -5,6 +5,7 @@ import pytest
 
 from sqnet.graph.network import INPUT, Graph, Model, Node
 from sqnet.graph.ops import Linear, Shape, Window
+from sqnet.graph.provenance import Provenance
 
 
 @pytest.fixture
@@ -33,7 +34,11 @@ def trained(imported):
     def make(data):
         info = {"split": data.split_record}
         return imported(
-            tuple(data.shape), data.labels, positive=data.positive, reader=data.reader, info=info
+            tuple(data.shape),
+            data.labels,
+            positive=data.positive,
+            reader=data.reader,
+            info=Provenance(**info),
         )
 
     return make

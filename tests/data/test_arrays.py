@@ -8,6 +8,7 @@ from sqnet import InputError
 from sqnet.data.classes import infer_positive
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
+from sqnet.graph.provenance import Provenance
 
 X = np.random.default_rng(0).random((6, 4, 5, 3), np.float32)
 
@@ -46,7 +47,7 @@ def test_phantoms_are_seeded_one_by_one():
 @pytest.mark.parametrize("x", [X, X[:, :3, :3]], ids=["oblong", "cube"])
 def test_arrays_are_read_in_the_models_layout(x, layout, imported, tmp_path):
     own = x.transpose(0, 3, 1, 2) if layout == "channels_first" else x
-    model = imported(x.shape[1:], info={"layout": layout})
+    model = imported(x.shape[1:], info=Provenance(layout=layout))
     for saved in (own, own.reshape(6, -1)):
         np.savez(path := tmp_path / "x.npz", x=saved, y=np.arange(6) % 2)
         np.testing.assert_array_equal(everything(load(path, model=model)), x)

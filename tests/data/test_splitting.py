@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sqnet import InputError
 from sqnet.data.loading import load
 from sqnet.data.splitting import IMAGE_SHARES, record, stratified
+from sqnet.graph.provenance import Provenance
 
 X, Y = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 4 // 3
 
@@ -55,7 +56,8 @@ def test_further_training_forgets_no_sample(data, trained):
     more = load((X + 1, Y))
     stored = record(more.source.keys, more.splits, earlier=data.split_record)
     both = load(
-        (np.vstack([X, X + 1]), np.r_[Y, Y]), model=replace(trained(data), info={"split": stored})
+        (np.vstack([X, X + 1]), np.r_[Y, Y]),
+        model=replace(trained(data), info=Provenance(split=stored)),
     )
     assert both.rows("test").tolist() == [*data.rows("test"), *more.rows("test") + 100]
 

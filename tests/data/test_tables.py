@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sqnet import InputError
 from sqnet.data import sheets
 from sqnet.data.loading import load, read_inputs
+from sqnet.graph.provenance import Provenance
 
 ROWS = 40
 
@@ -232,7 +233,7 @@ def test_an_imported_model_takes_columns_by_position_or_name(save, imported):
     np.testing.assert_array_equal(data.y, frame.sick)
     blank_corner = frame.drop(columns="patient_id").assign(age=0)
     np.testing.assert_array_equal(load(blank_corner, model=imported(3)).y, frame.sick)
-    named = imported(2, info={"features": ["z_score", "age"]})
+    named = imported(2, info=Provenance(features=["z_score", "age"]))
     np.testing.assert_array_equal(values(load(path, model=named)), frame[["z_score", "age"]])
     with pytest.raises(InputError, match=r"takes 6 features, but .* has 4 besides 'patient_id'"):
         load(path, model=imported(6))

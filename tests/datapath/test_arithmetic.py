@@ -6,15 +6,18 @@ from amaranth import Shape
 from datapath.units import simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from networks import golden_finish
 
-from sqnet.golden import fixed, floating
+from sqnet.golden import floating
+from sqnet.graph.activations import Activation
 from sqnet.graph.formats import Format
-from sqnet.graph.ops import Activation, Copy
+from sqnet.graph.ops import Copy
+from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import DIRECT_ACTIVATIONS, Layer
-from sqnet.hdl.decide import decide, decide_latency
-from sqnet.hdl.finish import finish, finish_latency, finish_offset
-from sqnet.hdl.multiply import multiply, multiply_latency
-from sqnet.hdl.words import shape_of
+from sqnet.hdl.lib.decide import decide, decide_latency
+from sqnet.hdl.lib.finish import finish, finish_latency, finish_offset
+from sqnet.hdl.lib.multiply import multiply, multiply_latency
+from sqnet.hdl.lib.words import shape_of
 
 KINDS = (None, "relu", "step", "leaky_relu", "sqish", "logsqnl", "sigmoid", "tanh")
 
@@ -53,7 +56,7 @@ def test_every_code_equals_golden_and_is_within_a_step_of_the_formula(kind):
     out = Format(8, 7, signed=False) if kind in ("logsqnl", "sigmoid") else Format(11, 6)
     layer, codes = layer_of(kind, pre, out), np.arange(pre.min, pre.max + 1)
     got = finished(layer, pre, codes, "nearest")
-    assert got == fixed.finish(layer, codes, pre.frac, "nearest").tolist()
+    assert got == golden_finish(layer, codes, pre.frac, "nearest").tolist()
     exact = floating.activate(layer.activation, codes * pre.step) / out.step
     assert np.abs(got - exact).max() <= 1
 
@@ -70,7 +73,7 @@ def test_every_code_equals_golden_and_is_within_a_step_of_the_formula(kind):
 )
 def test_finish_equals_golden_in_any_formats(kind, total, pre, out, slope, rounding, style):
     layer, codes = layer_of(kind, pre, out, slope), spread(total)
-    expected = fixed.finish(layer, codes, total.frac, rounding).tolist()
+    expected = golden_finish(layer, codes, total.frac, rounding).tolist()
     assert finished(layer, total, codes, rounding, **style) == expected
 
 
@@ -78,7 +81,7 @@ def test_finish_equals_golden_in_any_formats(kind, total, pre, out, slope, round
 def test_an_interpolated_table_equals_golden(soft):
     total = Format(20, 15)
     layer, codes = layer_of("tanh", Format(16, 12), Format(16, 14)), spread(total, 400)
-    expected = fixed.finish(layer, codes, total.frac, "nearest").tolist()
+    expected = golden_finish(layer, codes, total.frac, "nearest").tolist()
     assert finished(layer, total, codes, "nearest", soft=soft) == expected
 
 
@@ -99,4 +102,4 @@ def test_decide_gives_a_tie_to_the_lower_index(count):
     rows = np.random.default_rng(count).integers(-4, 4, (200, count))
     shapes, latency = [Shape(3, signed=True)] * count, decide_latency(count)
     got = simulate(lambda stages, *totals: decide(stages, totals), shapes, list(rows), latency)
-    assert got == floating.decide(rows).tolist()
+    assert got == Classes().decide(rows, 0).tolist()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sqnet.hdl.datapath import adders
 from sqnet.hdl.datapath.compressor import Sum, Term
-from sqnet.hdl.words import Bounds
+from sqnet.hdl.lib.words import Bounds
 
 bounds = st.lists(st.integers(-2000, 2000) | st.integers(-4, 7), min_size=2, max_size=2)
 terms = st.builds(

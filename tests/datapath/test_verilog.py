@@ -7,7 +7,7 @@ from datapath.designs import HELD_OUT, STYLES, held_out, synthesised
 from networks import SIGMOID, Builder, mlp, model_of, quantised, random_graph
 
 import sqnet
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.graph.formats import Format
 from sqnet.hdl.datapath.plan import plan_datapath
 from sqnet.hdl.verilog import emit_core

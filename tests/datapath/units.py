@@ -3,7 +3,7 @@
 from amaranth import ClockDomain, Module, Signal
 from amaranth.sim import Simulator
 
-from sqnet.hdl.stages import Stages
+from sqnet.hdl.lib.stages import Stages
 
 
 def simulate(build, shapes, rows, latency):

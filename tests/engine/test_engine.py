@@ -8,7 +8,7 @@ from networks import RELU, SIGMOID, Builder, faa_cnn, mlp, model_of, quantised, 
 import sqnet
 from sqnet.constraints.parts import PARTS
 from sqnet.data.loading import load
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Add, MaxPool, Mul, Window
 from sqnet.hdl.engine import schedule

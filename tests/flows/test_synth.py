@@ -7,10 +7,12 @@ import pytest
 from networks import mlp, model_of, quantised
 
 import sqnet
+from sqnet.api import synth as synthesis
 from sqnet.constraints.parts import Area
-from sqnet.flows import ecp5, synthesis, wasm, yosys
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
+from sqnet.flows import ecp5, yosys
 from sqnet.hdl.datapath.plan import plan_datapath
+from sqnet.support import wasm
 
 # One of each resource. The product's path runs from port to port.
 SAMPLER = """

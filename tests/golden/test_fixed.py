@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from networks import random_quantised
+from networks import golden_finish, random_quantised
 
 from sqnet.golden import fixed, floating
 from sqnet.golden.clipping import clipped_inputs, clipped_outputs
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Activation, Add, Copy, Linear, MaxPool, MeanPool, Mul, Shape
+from sqnet.graph.ops import Add, Copy, Linear, MaxPool, MeanPool, Mul, Shape
 from sqnet.graph.quantised import Layer, QuantGraph
 
 ROUNDINGS = st.sampled_from(["nearest", "floor"])
@@ -191,7 +192,7 @@ def test_tables_are_within_a_step_for_every_code(kind, bits, frac, out_bits):
     out = Format(out_bits, out_bits - tanh, tanh)
     layer = Layer("table", Copy(), (INPUT,), Activation(kind), out=out, pre=pre)
     codes = np.arange(pre.min, pre.max + 1)
-    got = fixed.finish(layer, codes, frac, "nearest") * out.step
+    got = golden_finish(layer, codes, frac, "nearest") * out.step
     assert np.abs(got - floating.activate(layer.activation, codes * pre.step)).max() <= out.step
 
 

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import sqnet
 from sqnet.data.loading import load
-from sqnet.prediction import run_float
+from sqnet.running import run_float
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -40,7 +40,7 @@ def test_preprocessing_decisions_and_labels_are_kept(data, steps):
     estimator = (make_pipeline(*steps) if len(steps) > 1 else steps[0]).fit(x, y)
     model = sqnet.load_model(estimator)
     result = run_float(model, load((x, None), model=model))
-    np.testing.assert_array_equal(np.array(model.labels)[result.classes], estimator.predict(x))
+    np.testing.assert_array_equal(np.array(model.labels)[result.decisions], estimator.predict(x))
     np.testing.assert_allclose(result.probabilities, estimator.predict_proba(x), atol=1e-4)
 
 

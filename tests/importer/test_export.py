@@ -9,9 +9,10 @@ import pytest
 from networks import Builder, mlp, model_of, random_graph, samples_for
 
 from sqnet.golden import floating
+from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Activation
+from sqnet.graph.provenance import Provenance
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
 
@@ -39,7 +40,9 @@ def test_any_graph_comes_back(reloaded, seed):
     graph = random_graph(seed)
     offset, scale = np.random.default_rng(seed).uniform(0.5, 2, (2, graph.input_shape.channels))
     info = {"layout": ["channels_first", "channels_last"][seed % 2], "history": [{"loss": 0.1}]}
-    model = replace(model_of(graph), offset=offset, scale=scale, positive=1, info=info)
+    model = replace(
+        model_of(graph), offset=offset, scale=scale, positive=1, info=Provenance.of(info)
+    )
     model = replace(model, softmax=graph.score_count > 1 and seed % 3 == 0, reader={"a": ["é"]})
     onnx.checker.check_model(to_onnx(model), full_check=True)
 

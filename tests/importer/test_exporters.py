@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 
 import sqnet
 from sqnet.data.loading import load
-from sqnet.prediction import run_fixed, run_float
+from sqnet.running import run_fixed, run_float
 
 MODELS = Path(__file__).parents[1] / "models"
 REFUSED = {"unsupported_ops", "wbc_keras_tensorflow"}
@@ -57,7 +57,7 @@ def test_float_scores_match(name):
     labels, scores = by_onnxruntime(name, x)
     result = run_float(model, load((x, None), model=model))
     np.testing.assert_allclose(result.scores, scores[:, -model.graph.score_count :], 1e-4, 1e-4)
-    np.testing.assert_array_equal(np.array(model.labels)[result.classes], labels)
+    np.testing.assert_array_equal(np.array(model.labels)[result.decisions], labels)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_float_scores_match(name):
 def test_fixed_point_agrees_and_the_verilog_is_exact(name, tmp_path):
     x = samples(name)
     design = sqnet.generate(MODELS / f"{name}.onnx", tmp_path, data=(x[::2], None))
-    classes = run_fixed(design.model, design.graph, load((x, None), model=design.model)).classes
+    classes = run_fixed(design.model, design.graph, load((x, None), model=design.model)).decisions
     agreement = np.mean(np.array(design.model.labels)[classes] == by_onnxruntime(name, x)[0])
     print(f"{name}: {agreement:.2%} of {len(x)}")
     assert agreement >= 0.99

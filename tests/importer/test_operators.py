@@ -7,7 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto
 
-from sqnet.graph.ops import Activation, Copy, Linear, MaxPool, MeanPool, Mul, Window
+from sqnet.graph.activations import Activation
+from sqnet.graph.ops import Copy, Linear, MaxPool, MeanPool, Mul, Window
 from sqnet.importer.loading import load_model
 
 pairs = st.lists(st.integers(1, 3), min_size=2, max_size=2)

@@ -12,6 +12,7 @@ from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear, MeanPool
+from sqnet.graph.provenance import Provenance
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Formats, Widths, read_formats
@@ -156,7 +157,7 @@ def test_a_model_trained_in_its_formats_keeps_its_codes():
         for n, q in zip(mlp().nodes, graph.nodes, strict=True)
     ]
     calibration = calibrated(replace(mlp(), nodes=tuple(nodes)))
-    model = replace(calibration.model, info={"formats": Formats.of(graph).table()})
+    model = replace(calibration.model, info=Provenance(formats=Formats.of(graph).table()))
     for got, layer in zip(
         quantise(replace(calibration, model=model)).graph.nodes, graph.nodes, strict=True
     ):

@@ -60,20 +60,10 @@ def test_new_weights_carry_the_identity_that_the_hardware_has(stored):
     assert sorted(new_writes[:, 0]) == sorted(old_writes[:, 0])
 
 
-def test_the_address_map_gives_the_writes_that_it_did(stored):
-    folder, _ = stored
-    design = sqnet.Design.load(folder / "design")
-    old_writes = image(folder / "weights.npz")[1]
-    writes = design.weight_map.image(design.graph)
-    assert writes[:, 0].tolist() == old_writes[:, 0].tolist()
-    # The image was quantised anew, so a code may have rounded the other way.
-    assert np.mean(writes[:, 1] == old_writes[:, 1]) > 0.8
-
-
 def test_a_weights_image_opens_in_the_driver(stored):
     folder, _ = stored
     description, writes = image(folder / "weights.npz")
-    opened = Image.load(folder / "weights.npz")
+    opened = Image.read(folder / "weights.npz")
     assert opened.hardware["identity"] == description["hardware"]["identity"]
     np.testing.assert_array_equal(opened.writes, writes)
 

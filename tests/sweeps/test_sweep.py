@@ -15,7 +15,8 @@ import sqnet
 from sqnet.cli import app
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
-from sqnet.prediction import run_fixed, run_float
+from sqnet.graph.provenance import Provenance
+from sqnet.running import run_fixed, run_float
 from sqnet.sweeps import study, sweeping, tasks, workers
 from sqnet.sweeps.results import HEADINGS
 
@@ -84,10 +85,10 @@ def test_commands_reproduce_their_points(swept, tmp_path):
     rows = data.rows("train")
     for row in (swept.rows[0], swept.rows[9], swept.rows[-1]):
         design = generated(row, tmp_path / "design")
-        classes = run_fixed(design.model, design.graph, data, rows).classes
+        classes = run_fixed(design.model, design.graph, data, rows).decisions
         assert row["accuracy"] == np.mean(classes == data.y[rows])
         assert row["sensitivity"] == np.mean(classes[data.y[rows] == 0] == 0)
-        assert row["agreement"] == np.mean(classes == run_float(model, data, rows).classes)
+        assert row["agreement"] == np.mean(classes == run_float(model, data, rows).decisions)
         assert row["cycles"] == design.timing.latency_cycles
         assert design.details["estimated_area"].items() <= row.items()
 
@@ -165,7 +166,7 @@ class TestInOneProcess:
                 return super().take(rows)
 
         data = replace(wbc, source=Watched(wbc.source.x), splits=rows)
-        result = sqnet.sweep(replace(model, info={}), tmp_path, data=data, sharing=1)
+        result = sqnet.sweep(replace(model, info=Provenance()), tmp_path, data=data, sharing=1)
         assert seen and seen.isdisjoint(rows["test"])
         assert (result.split, result.samples) == (splits[-2], len(rows[splits[-2]]))
 

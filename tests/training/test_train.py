@@ -10,10 +10,10 @@ from sklearn.datasets import load_digits, load_wine
 
 import sqnet
 from sqnet.data.loading import load
-from sqnet.prediction import run_fixed, run_float
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Widths
+from sqnet.running import run_fixed, run_float
 from sqnet.studies.baselines import logistic_regression
 from sqnet.training import tuning
 from sqnet.training.architectures import CNNS
@@ -21,7 +21,7 @@ from sqnet.training.architectures import CNNS
 
 def accuracy(model, dataset, split="test"):
     rows = dataset.rows(split)
-    return np.mean(run_float(model, dataset, rows).classes == dataset.y[rows])
+    return np.mean(run_float(model, dataset, rows).decisions == dataset.y[rows])
 
 
 def stripes(count=120, shape=(10, 12, 3), classes=2):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from networks import faa_cnn, mlp, model_of, quantised
 
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.graph.design import Design
 from sqnet.hdl.planning import Hardware, plan
 

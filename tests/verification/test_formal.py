@@ -5,7 +5,7 @@ import pytest
 from amaranth import Signal
 from networks import model_of
 
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear, Shape, Window

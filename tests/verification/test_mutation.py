@@ -2,8 +2,8 @@
 
 import pytest
 
+from sqnet.api.verify import prepare
 from sqnet.verification import mutation
-from sqnet.verifier import prepare
 
 
 @pytest.mark.regression

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from networks import model_of, random_quantised
 
 import sqnet
-from sqnet.generator import write_design
+from sqnet.delivery import write_design
 from sqnet.hdl.planning import WEIGHT_MODES, Hardware, plan
 from sqnet.verification.effort import Allowance
 

@@ -8,7 +8,8 @@ import time
 import pytest
 
 import sqnet
-from sqnet.verification import cache, runner, tools
+from sqnet.support import cache
+from sqnet.verification import runner, tools
 
 WIRE = b"module wire_through(input a, output y); assign y = a; endmodule"
 HEADER = "import cocotb, os, pytest\nfrom cocotb.triggers import Timer\n"

@@ -12,14 +12,15 @@ import numpy as np
 from amaranth import Cat, Const, Mux, Shape, Signal, Value, signed, unsigned
 
 from sqnet.constraints.parts import Area
+from sqnet.graph.activations import Activation
 from sqnet.graph.formats import Format, Rounding
-from sqnet.graph.ops import Activation, Copy
+from sqnet.graph.ops import Copy
 from sqnet.graph.quantised import Layer
 from sqnet.graph.tables import Table, leaky_slope, table
-from sqnet.hdl.multiply import multiply, multiply_latency
-from sqnet.hdl.rom import rom
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import (
+from sqnet.hdl.lib.multiply import multiply, multiply_latency
+from sqnet.hdl.lib.rom import rom
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import (
     Rounded,
     add_all,
     holding,

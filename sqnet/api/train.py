@@ -12,8 +12,8 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
-from sqnet.output import PathLike, write_file
-from sqnet.prediction import run_float
+from sqnet.running import run_float
+from sqnet.support.output import PathLike, write_file
 from sqnet.training import tuning
 from sqnet.training.architectures import ARCHITECTURES
 from sqnet.training.checkpoints import Checkpoints
@@ -58,7 +58,7 @@ def train(
         raise InputError("a trained model has seen the rows that cross-validation would hold out")
 
     if data is None and isinstance(start, Model):
-        data = start.info.get("data")
+        data = start.info.data
     if data is None:
         raise InputError("training needs --data: wbc, phantom, a table, an .npz, a folder or a zip")
     reading = {
@@ -70,7 +70,7 @@ def train(
     }
     dataset = _read(data, start, seed, reading)
 
-    info: dict[str, Any] = {"data": data} if isinstance(data, str) and data in BUNDLED else {}
+    info: dict[str, Any] = {"data": data if isinstance(data, str) and data in BUNDLED else None}
     best = 0
     if search or cv:
         scores = tuning.cross_validate(methods, dataset, cv := cv or tuning.DEFAULT_CV, seed)
@@ -84,7 +84,7 @@ def train(
     checkpoints = None if output is None else Checkpoints(Path(output).parent)
     model = methods[best].train(dataset, seed, checkpoints)
     info["accuracy"] = _accuracy(model, dataset)
-    model = replace(model, info={k: v for k, v in model.info.items() if k != "data"} | info)
+    model = replace(model, info=replace(model.info, **info))
     if output is not None and checkpoints:
         write_file(output, to_onnx(model))
         checkpoints.discard()
@@ -108,14 +108,16 @@ def _accuracy(model: Model, dataset: Dataset) -> dict[str, float]:
     rows = dataset.rows(split := dataset.first_split("val", "train"))
     if "formats" in model.info:
         return {split: tuning.fixed_accuracy(model, dataset, rows)}
-    return {split: float((run_float(model, dataset, rows).classes == dataset.truth()[rows]).mean())}
+    return {
+        split: float((run_float(model, dataset, rows).decisions == dataset.truth()[rows]).mean())
+    }
 
 
 def _read(data: Any, start: str | Model, seed: int, reading: dict[str, Any]) -> Dataset:
     """``data``, with a training split. What a model has already seen is never held out."""
     model = stored = None
     if isinstance(start, Model):
-        model, stored = replace(start, info={**start.info, "split": None}), start.info.get("split")
+        model, stored = replace(start, info=replace(start.info, split=None)), start.info.split
     dataset = load(data, model=model, seed=seed, **reading)
     shares = IMAGE_SHARES if dataset.shape.pixels > 1 else TABLE_SHARES
     splits = dataset.splits or stratified(dataset.truth(), dataset.groups, shares, seed)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from amaranth import Cat, Mux, Shape, Signal, Value
 
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import resize, tree_levels
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import resize, tree_levels
 
 
 def decide(stages: Stages, totals: Sequence[Value], *, threshold: int = 0) -> Value:

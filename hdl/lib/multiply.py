@@ -5,8 +5,8 @@ from collections.abc import Callable
 from amaranth import Const, Mux, Shape, Signal, Value
 
 from sqnet.constraints.parts import Area
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import add_all, resize, tree_levels
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import add_all, resize, tree_levels
 
 #: The signed widths of a DSP48E1's two ports.
 WIDE_PORT, NARROW_PORT = 25, 18

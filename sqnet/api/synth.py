@@ -9,8 +9,8 @@ from sqnet.constraints.parts import DEFAULT_PART, PARTS, Area
 from sqnet.flows import ecp5, yosys
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
-from sqnet.output import PathLike
-from sqnet.progress import log
+from sqnet.support.output import PathLike
+from sqnet.support.progress import log
 
 ECP5 = "ecp5-85k"
 TARGETS = {**PARTS, ECP5: ecp5.ROOM}

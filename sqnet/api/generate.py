@@ -3,32 +3,28 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sqnet.board.package import board_files, check_board
+from sqnet.board.package import check_board
 from sqnet.constraints.parts import DEFAULT_PART, part
-from sqnet.data.dataset import Dataset
-from sqnet.data.loading import load
-from sqnet.graph.design import MANIFEST, Design
+from sqnet.data.loading import calibration_data
+from sqnet.delivery import DEFAULT_TOP, FORMATS_FILE, write_design
+from sqnet.graph.design import MANIFEST, Design, Details
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.hdl.core import Plan
 from sqnet.hdl.names import check_top
 from sqnet.hdl.planning import Hardware, plan
-from sqnet.hdl.verilog import emit_core
 from sqnet.importer.loading import load_model
-from sqnet.output import PathLike, check_folder, write_folder
-from sqnet.progress import log
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
-from sqnet.quantiser.widths import Formats, FormatsSource, Widths, read_formats
+from sqnet.quantiser.widths import FormatsSource, Widths, read_formats
+from sqnet.support.output import PathLike, check_folder
+from sqnet.support.progress import log
 
-DEFAULT_TOP = "sqnet_core"
-FORMATS_FILE = "formats.toml"
 SELF_TEST_SAMPLES = 4
 
 
@@ -87,53 +83,11 @@ def generate(
         planned,
         output,
         top=top,
-        details={
-            "command": command_line(_plain(model), options),
-            "options": options,
-            "quantisation": quantisation.report(),
-        },
+        details=Details(command_line(_plain(model), options), options, quantisation.report()),
         board=board,
         clock_mhz=clock_mhz,
         self_test=dataset.samples(chosen) if self_test_data else None,
     )
-
-
-def write_design(
-    model: Model,
-    planned: Plan,
-    folder: PathLike,
-    *,
-    top: str = DEFAULT_TOP,
-    details: Mapping[str, Any] | None = None,
-    board: str | None = None,
-    clock_mhz: float | None = None,
-    self_test: np.ndarray | None = None,
-) -> Design:
-    """Build ``planned``, the hardware of a quantised ``model``, into a design folder."""
-    details = {**(details or {}), "hardware": dict(planned.summary)}
-    details["estimated_area"] = asdict(planned.area)
-    header = [planned.summary["text"]]
-    header += [f"Class {index}: {name}" for index, name in enumerate(model.labels)]
-    if model.info.get("synthetic"):
-        header.append("Trained on synthetic data only.")
-        details["synthetic"] = True
-    if "command" in details:
-        header.append(f"Made by: {details['command']}")
-    verilog, probes = emit_core(planned, top, "\n".join(header))
-
-    sources = {f"rtl/{top}.v": verilog.encode()}
-    graph, timing, weight_map = planned.graph, planned.timing, planned.weight_map
-    design = Design(
-        Path(folder), top, tuple(sources), model, graph, timing, probes, weight_map, details
-    )
-    extras, about = board_files(
-        design, board, sources=sources, clock_mhz=clock_mhz, self_test=self_test
-    )
-    if about:
-        details["board"] = about
-    extras = {**extras, FORMATS_FILE: Formats.of(graph).toml().encode()}
-    write_folder(folder, sources | extras | design.files())
-    return design
 
 
 def with_labels(model: Model, labels: Sequence[str] | None) -> Model:
@@ -142,13 +96,6 @@ def with_labels(model: Model, labels: Sequence[str] | None) -> Model:
     if len(set(labels)) != len(labels) or not all(labels):
         raise InputError(f"--labels must be distinct and not empty: {','.join(labels)!r}")
     return replace(model, labels=tuple(labels))
-
-
-def calibration_data(model: Model, data: Any, label: str | int | None, seed: int) -> Dataset:
-    """``data`` as ``model`` reads it, or the model's own where that comes with sqnet."""
-    if data is None and (data := model.info.get("data")) is None:
-        raise InputError("this model needs --data: samples like its inputs, to calibrate on")
-    return load(data, model=model, label=label, seed=seed)
 
 
 def command_line(model: str, options: Mapping[str, Any], output: str = "DIR") -> str:

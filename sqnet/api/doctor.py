@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from sqnet.graph.errors import MissingToolError
-from sqnet.verification import cache, tools
+from sqnet.support import cache
+from sqnet.verification import tools
 
 #: Distributions, with the extra that brings them (None: sqnet itself) and what they are for.
 PACKAGES = {

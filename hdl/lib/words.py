@@ -6,7 +6,7 @@ from typing import NamedTuple
 from amaranth import Cat, Const, Mux, Shape, Value, signed
 
 from sqnet.graph.formats import Format, Rounding
-from sqnet.hdl.stages import Stages
+from sqnet.hdl.lib.stages import Stages
 
 
 def shape_of(fmt: Format) -> Shape:

@@ -6,15 +6,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from sqnet.api.generate import with_labels
 from sqnet.constraints import parts
-from sqnet.generator import calibration_data, with_labels
+from sqnet.data.loading import calibration_data
 from sqnet.graph.errors import CheckError, InputError
 from sqnet.hdl.planning import Hardware
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
-from sqnet.output import PathLike, check_folder, write_folder
-from sqnet.progress import log
 from sqnet.quantiser.widths import Widths
+from sqnet.support.output import PathLike, check_folder, write_folder
+from sqnet.support.progress import log
 from sqnet.sweeps import choosing, grid, narrowing, report, results
 from sqnet.sweeps.choosing import Constraints
 from sqnet.sweeps.grid import Point, Values

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from sqnet.board.image import weights_image
-from sqnet.generator import calibration_data
+from sqnet.data.loading import calibration_data
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.network import INPUT, Graph, Model, Node
 from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import QuantGraph
 from sqnet.importer.loading import load_model
-from sqnet.output import PathLike, write_file
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import MIN_AGREEMENT, Quantisation, quantise
 from sqnet.quantiser.rewriting import shift_only_means, undo
 from sqnet.quantiser.widths import Formats, Widths
+from sqnet.support.output import PathLike, write_file
 
 
 def weights(

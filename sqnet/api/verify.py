@@ -15,9 +15,9 @@ import numpy as np
 from sqnet.golden.fixed import encode
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError, InputError
-from sqnet.output import RECORD, PathLike, check_folder, write_file, write_folder
-from sqnet.prediction import batches
-from sqnet.progress import log
+from sqnet.running import batches
+from sqnet.support.output import RECORD, PathLike, check_folder, write_file, write_folder
+from sqnet.support.progress import log
 from sqnet.verification import bench, session, tools, vectors
 from sqnet.verification.effort import Allowance
 from sqnet.verification.report import Verification
@@ -112,7 +112,7 @@ def prepare(
 ) -> Iterator[Job]:
     """Choose the samples, the test split first, and hand them to a session."""
     graph, model = design.graph, design.model
-    source = model.info.get("data") if data is None else data
+    source = model.info.data if data is None else data
     if source is None:
         title, rows = "synthetic noise", np.arange(samples or SYNTHETIC_SAMPLES)
     else:

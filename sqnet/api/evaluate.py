@@ -9,9 +9,9 @@ from sqnet.data.loading import load
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.output import PathLike
 from sqnet.reports.comparison import compare, evidence
 from sqnet.reports.metrics import scores
+from sqnet.support.output import PathLike
 
 
 def evaluate(
@@ -31,7 +31,7 @@ def evaluate(
     """
     design = Design.load(design)
     model = design.model
-    if data is None and (data := model.info.get("data")) is None:
+    if data is None and (data := model.info.data) is None:
         raise InputError("this design needs --data: samples with their classes")
     if output is not None:
         from sqnet.reports import page  # matplotlib is slow to import
@@ -49,12 +49,12 @@ def evaluate(
         "samples": len(rows),
         "labels": list(model.labels),
         "positive": None if dataset.positive is None else model.labels[dataset.positive],
-        "synthetic": bool(dataset.synthetic or model.info.get("synthetic")),
+        "synthetic": bool(dataset.synthetic or model.info.synthetic),
         **{
-            name: scores(y, run.classes, len(model.labels), dataset.positive, evidence(run))
+            name: scores(y, run.decisions, len(model.labels), dataset.positive, evidence(run))
             for name, run in (("float", both.floating), ("fixed", both.fixed))
         },
-        "agreement": float(np.mean(both.fixed.classes == both.floating.classes)),
+        "agreement": float(np.mean(both.fixed.decisions == both.floating.decisions)),
         "max_error": float(errors.max()),
         "mean_error": float(errors.mean()),
         "parameters": sum(layer["parameters"] for layer in both.layers),
@@ -72,9 +72,9 @@ def _notes(model: Model, dataset: Dataset, rows: np.ndarray, result: dict[str, A
     notes = []
     if dataset.synthetic:
         notes.append("The data is synthetic, so these figures say nothing about real patients.")
-    if model.info.get("synthetic"):
+    if model.info.synthetic:
         notes.append("The model was trained on synthetic data only.")
-    if not model.info.get("split"):
+    if not model.info.split:
         notes.append("sqnet did not train this model, so cannot tell if it has seen these samples.")
     elif not (dataset.splits or model.info["split"]["seen"]):
         notes.append("The training rows were too alike to tell whether any of them is among these.")

@@ -14,10 +14,10 @@ import numpy as np
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.graph.errors import InputError
-from sqnet.output import PathLike, check_folder, write_folder
-from sqnet.progress import log
 from sqnet.reports.metrics import percent
 from sqnet.studies import ct, hardware, wbc
+from sqnet.support.output import PathLike, check_folder, write_folder
+from sqnet.support.progress import log
 from sqnet.training.methods import Method
 
 FORMAT_VERSION = 1
@@ -83,7 +83,7 @@ def reproduce(
 def page(results: dict[str, Any]) -> str:
     """``results`` as Markdown."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.PackageLoader("sqnet.studies", ""),
         trim_blocks=True,
         keep_trailing_newline=True,
     )

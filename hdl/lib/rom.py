@@ -4,8 +4,8 @@ import numpy as np
 from amaranth import Signal, Value
 from amaranth.lib.memory import Memory
 
-from sqnet.hdl.stages import Stages
-from sqnet.hdl.words import holding
+from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.lib.words import holding
 
 #: Yosys puts a registered ROM of more bits than this in block RAM.
 LARGEST_LOGIC_ROM = 8400

@@ -1,0 +1,31 @@
+"""Where a model came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqnet.graph.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance(Record):
+    """``Model.info``. Every field holds JSON values."""
+
+    #: How the source takes an image or a signal: ``channels_first`` or ``channels_last``.
+    layout: str | None = None
+    #: The names of the input's columns, where the source has them.
+    features: Sequence[str] | None = None
+    #: The source's names for each layer.
+    names: Mapping[str, Any] | None = None
+    #: The bundled data set that it was trained on.
+    data: str | None = None
+    #: Whether it was trained on synthetic data only.
+    synthetic: bool = False
+    #: The formats that it was trained in, as the table of a formats file.
+    formats: Mapping[str, Any] | None = None
+    #: How its training data was split.
+    split: Mapping[str, Any] | None = None
+    training: Mapping[str, Any] | None = None
+    history: Any = None
+    accuracy: Mapping[str, float] | None = None
+    search: Mapping[str, Any] | None = None

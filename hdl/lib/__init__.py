@@ -1,0 +1,1 @@
+"""Arithmetic and memories that both back ends build from."""
