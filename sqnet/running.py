@@ -71,7 +71,11 @@ def outputs(model: Model, decisions: np.ndarray, scores: np.ndarray) -> Outputs:
 def gives_probabilities(graph: Graph[Node]) -> bool:
     """Whether the last activation keeps each score between 0 and 1."""
     activation = graph.output.activation
-    return activation is not None and activation.name in ("sigmoid", "logsqnl", "step")
+    if activation is None:
+        return False
+    if curve := activation.curve:
+        return bool(curve.y.min() >= 0 and curve.y.max() <= 1 and (np.diff(curve.y) >= 0).all())
+    return activation.kind in ("sigmoid", "logsqnl", "step")
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

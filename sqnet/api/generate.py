@@ -12,10 +12,10 @@ import numpy as np
 from sqnet.board.package import check_board
 from sqnet.constraints.parts import DEFAULT_PART, part
 from sqnet.data.loading import calibration_data
+from sqnet.decisions import with_labels
 from sqnet.delivery import DEFAULT_TOP, FORMATS_FILE, write_design
 from sqnet.graph.design import MANIFEST, Design, Details
 from sqnet.graph.errors import InputError
-from sqnet.graph.network import Model
 from sqnet.hdl.names import check_top
 from sqnet.hdl.planning import Hardware, plan
 from sqnet.importer.loading import load_model
@@ -88,14 +88,6 @@ def generate(
         clock_mhz=clock_mhz,
         self_test=dataset.samples(chosen) if self_test_data else None,
     )
-
-
-def with_labels(model: Model, labels: Sequence[str] | None) -> Model:
-    if labels is None:
-        return model
-    if len(set(labels)) != len(labels) or not all(labels):
-        raise InputError(f"--labels must be distinct and not empty: {','.join(labels)!r}")
-    return replace(model, labels=tuple(labels))
 
 
 def command_line(model: str, options: Mapping[str, Any], output: str = "DIR") -> str:

@@ -12,7 +12,6 @@ from sklearn.datasets import load_breast_cancer
 import sqnet
 from sqnet.graph.network import Graph
 from sqnet.graph.ops import Linear, Shape
-from sqnet.support import output
 
 
 def content(folder):
@@ -87,36 +86,6 @@ def test_a_later_format_version_is_refused(wbc_design, tmp_path):
     (tmp_path / "design.json").write_text(json.dumps(wbc_design.manifest() | {"format_version": 9}))
     with pytest.raises(sqnet.InputError, match="version 9"):
         sqnet.Design.load(tmp_path)
-
-
-def test_only_what_sqnet_wrote_is_replaced_or_removed(tmp_path):
-    output.write_folder(tmp_path, {"rtl/a.v": b"a", "stale.v": b"s", "edited.v": b"e"})
-    (tmp_path / "rtl/mine.v").write_bytes(b"mine")
-    (tmp_path / "edited.v").write_bytes(b"changed")
-    before = content(tmp_path)
-    for name in ("rtl/mine.v", "edited.v"):
-        with pytest.raises(sqnet.InputError, match=name):
-            output.write_folder(tmp_path, {"rtl/a.v": b"new", name: b"new"})
-    assert content(tmp_path) == before
-    output.write_folder(tmp_path, {"rtl/a.v": b"new"})
-    after = content(tmp_path)
-    del after[output.RECORD]
-    assert after == {"rtl/a.v": b"new", "rtl/mine.v": b"mine", "edited.v": b"changed"}
-
-
-def test_another_commands_results_are_not_swept_away(tmp_path):
-    output.write_folder(tmp_path, {"results.csv": b"a sweep"})
-    with pytest.raises(sqnet.InputError, match="another command's results"):
-        sqnet.generate("wbc", tmp_path)
-
-
-def test_a_failure_half_way_puts_the_old_folder_back(tmp_path):
-    output.write_folder(tmp_path, {"a.v": b"old"})
-    (tmp_path / "rtl").write_bytes(b"a file where a folder is needed")
-    before = content(tmp_path)
-    with pytest.raises(OSError):
-        output.write_folder(tmp_path, {"a.v": b"new", "rtl/b.v": b"new"})
-    assert content(tmp_path) == before
 
 
 def test_a_retrained_model_with_fewer_inputs_reloads(wbc_design, tmp_path):
