@@ -16,7 +16,7 @@ COMMANDS = (
 )
 
 app = typer.Typer(
-    help="Turn small neural networks into Verilog, and prove it bit-exact. Not a medical device.",
+    help="Turn small neural networks into Verilog, and check it bit for bit. Not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
