@@ -1,1 +1,1 @@
-"""XDC, Tcl and part data."""
+"""Families, parts and boards, and the Vivado scripts."""

@@ -31,6 +31,7 @@ def command(
             f"{used / room[name]:.1%}",
         )
         for name, used in vars(report.area).items()
+        if room[name]
     ]
     parts = [table((report.method, "used", report.target, "share"), rows)]
     if report.logic_delay_ns is not None:
