@@ -1,7 +1,6 @@
 """Compiling Verilog for either simulator, through the cache."""
 
 import logging
-import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from filelock import FileLock
 
 from sqnet.graph.errors import CheckError, MissingToolError
 from sqnet.support import cache
+from sqnet.support.cores import cores
 from sqnet.verification.tools import Tool
 
 log = logging.getLogger(__name__)
@@ -38,11 +38,6 @@ VERILATOR_FLAGS = (
     # Two-state simulation has no X: random values stand in, so that relying on one fails.
     *("--x-assign", "unique", "--x-initial", "unique"),
 )
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def icarus(tool: Tool, sources: Sequence[Source], top: str, flags: Sequence[str] = ()) -> Path:
