@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,13 @@ import numpy as np
 from sqnet.board.package import check_board
 from sqnet.constraints.parts import DEFAULT_PART, part
 from sqnet.data.loading import calibration_data
-from sqnet.decisions import with_labels
+from sqnet.decisions import (
+    check_label_order,
+    check_threshold,
+    with_labels,
+    with_positive,
+    with_threshold,
+)
 from sqnet.delivery import DEFAULT_TOP, FORMATS_FILE, write_design
 from sqnet.graph.design import MANIFEST, Design, Details
 from sqnet.graph.errors import InputError
@@ -26,6 +32,8 @@ from sqnet.support.output import PathLike, check_folder
 from sqnet.support.progress import log
 
 SELF_TEST_SAMPLES = 4
+#: The keywords that may name a file.
+_SOURCES = ("data", "formats", "part", "fit", "board")
 
 
 def generate(
@@ -44,6 +52,8 @@ def generate(
     weights: str = "reloadable",
     pipeline: bool = False,
     labels: Sequence[str] | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
     top: str = DEFAULT_TOP,
     board: str | None = None,
     clock_mhz: float | None = None,
@@ -55,20 +65,21 @@ def generate(
     ``model`` is an ONNX file, a bundled name, a fitted scikit-learn classifier or a `Model`.
     The folder holds none of ``data`` unless ``self_test_data`` asks for a few samples.
     """
+    options = _options(locals())
     hardware = Hardware(sharing, multipliers, fit, weights, pipeline)
     widths = Widths(input_bits, weight_bits, act_bits, formats)
     check_top(top)
     check_board(board, clock_mhz, self_test=self_test_data)
     check_folder(output, [MANIFEST, FORMATS_FILE])
-    given = {"data": data, "label": label, **vars(hardware), **vars(widths)}
-    given |= {"labels": labels and ",".join(labels), "top": top, "board": board}
-    given |= {"clock_mhz": clock_mhz, "self_test_data": self_test_data, "seed": seed}
-    options = _options(given)
+    check_threshold(threshold)
 
     loaded = with_labels(load_model(model), labels)
     if formats is not None:
         widths = replace(widths, formats=read_formats(formats, dense=loaded.graph.is_dense))
     dataset = calibration_data(loaded, data, label, seed)
+    if labels:
+        check_label_order(loaded, dataset)
+    loaded = with_threshold(with_positive(loaded, positive), threshold)
     quantisation = quantise(calibrate(loaded, dataset, seed), widths)
     planned = plan(quantisation.graph, hardware)
 
@@ -98,18 +109,22 @@ def command_line(model: str, options: Mapping[str, Any], output: str = "DIR") ->
     return shlex.join(words)
 
 
-def _options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `generate`'s arguments that are not its defaults, as JSON values."""
-    defaults = generate.__kwdefaults__ or {}
-    plain = {
-        name: _plain(value) if name in ("data", "formats") and value is not None else value
-        for name, value in given.items()
-    }
-    return {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in plain.items()
-        if value != defaults[name]
-    }
+def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `generate`'s keywords that are not its defaults, as JSON values."""
+    options = {}
+    for name, default in (generate.__kwdefaults__ or {}).items():
+        value = arguments[name]
+        if value is None:
+            continue
+        if name in _SOURCES:
+            value = _plain(value)
+        elif isinstance(value, np.generic):
+            value = value.item()
+        elif isinstance(value, Iterable) and not isinstance(value, str):
+            value = ",".join(map(str, value))
+        if value != default:
+            options[name] = value
+    return options
 
 
 def _plain(source: Any) -> str:
