@@ -15,8 +15,8 @@ from sqnet.graph.formats import Format
 from sqnet.graph.network import Graph, Model, Node
 from sqnet.graph.ops import Op, Shape, Window
 from sqnet.graph.outputs import OutputKind
-from sqnet.graph.provenance import Provenance
 from sqnet.graph.quantised import Layer, QuantGraph
+from sqnet.graph.record import Record
 from sqnet.graph.requantise import Requantise
 from sqnet.graph.weight_map import WeightMap
 
@@ -45,7 +45,7 @@ def dumps(item: Model | Graph[Any] | WeightMap) -> bytes:
     arrays: dict[str, Any] = {}
 
     def describe(value: Any) -> Any:
-        if is_dataclass(value) and not isinstance(value, Provenance):
+        if is_dataclass(value) and not isinstance(value, Record):
             members = {f.name: describe(getattr(value, f.name)) for f in fields(value)}
             return {type(value).__name__: members}
         if isinstance(value, np.ndarray):
@@ -73,8 +73,6 @@ def load(path: Path, expected: type[T]) -> T:
 
 
 def _build(name: str, members: dict[str, Any]) -> Any:
-    if name == Model.__name__:
-        members["info"] = Provenance.of(members["info"])
     return _CLASSES[name](**members)
 
 

@@ -1,9 +1,8 @@
 """The frozen graph, and the model that wraps a float one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Add, Constant, Linear, Mul, Op, Shape
 from sqnet.graph.outputs import Classes, OutputKind, Values
 from sqnet.graph.provenance import Provenance
+from sqnet.graph.reader import Reader
 
 #: The name of every graph's input tensor.
 INPUT = "input"
@@ -119,14 +119,16 @@ class Model:
     offset: np.ndarray | None = None
     scale: np.ndarray | None = None
     softmax: bool = False
-    #: How files become rows or pixels: JSON values, written and read by `sqnet.data`.
-    reader: Mapping[str, Any] = field(default_factory=dict)
+    reader: Reader = field(default_factory=Reader)
     info: Provenance = field(default_factory=Provenance)
     #: One sample's result in the source's own shape, as indices into the flattened last tensor.
     #: None where that is the tensor's own order: a vector, or (height, width, channels).
     output_index: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        # Both may come as plain mappings, from a file of any version.
+        object.__setattr__(self, "reader", Reader.of(self.reader))
+        object.__setattr__(self, "info", Provenance.of(self.info))
         unnamed = isinstance(self.graph.kind, Values) and not self.labels
         if len(self.labels) != self.graph.class_count and not unnamed:
             raise InputError(

@@ -1,8 +1,10 @@
 """The data that needs no file: ``wbc`` and the synthetic ``phantom``."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from sqnet.data import phantom
+from sqnet.data import phantom, pixels
 from sqnet.data.arrays import Arrays
 from sqnet.data.dataset import Dataset
 from sqnet.data.images import wanted_shape
@@ -29,13 +31,22 @@ def read_wbc(request: Request) -> Dataset:
         wbc.target, names=names, shares={}, splits={"train": train, "test": test}, default=0
     )
     fills = zip(wbc.feature_names.tolist(), np.median(wbc.data[train], axis=0), strict=True)
-    reader = {"kind": "table", "columns": [{"name": n, "fill": float(f)} for n, f in fills]}
+    reader = request.reader
+    if not reader.columns:
+        columns = [{"name": name, "fill": float(fill)} for name, fill in fills]
+        # An imported model has no value for a missing cell, whatever it is calibrated on.
+        bare = [{"name": name} for name in wbc.feature_names.tolist()]
+        reader = replace(reader, kind="table", columns=bare if request.model else columns)
     return request.dataset(Arrays(wbc.data[:, None, None, :]), targets, reader)
 
 
 def read_phantom(request: Request) -> Dataset:
-    source = phantom.Phantoms(wanted_shape(request), request.seed)
+    reader = request.reader
+    # Synthetic slices show nothing of a model's accuracy, so an unknown scale may stay unknown.
+    if request.model is None or reader.kind or pixels.shown_by_model(request.model):
+        reader = pixels.for_files(reader, request.model)
+    source = phantom.Phantoms(wanted_shape(request), request.seed, reader)
     splits = {name: np.array(rows) for name, rows in phantom.SPLITS.items()}
     y = np.arange(len(source)) % 2
     targets = request.targets(y, names=phantom.LABELS, shares={}, splits=splits)
-    return request.dataset(source, targets, {"kind": "images"}, synthetic=True)
+    return request.dataset(source, targets, reader, synthetic=True)

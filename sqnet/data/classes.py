@@ -36,6 +36,7 @@ def spell(value: Any) -> str:
 
 def distinct(values: Any) -> tuple[np.ndarray, list[str]]:
     """Each value's index in the sorted class names. Case does not tell classes apart."""
+    values = _one_each(np.asarray(values))
     found, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     if len(found) > MAX_CLASSES:
         raise InputError(
@@ -110,8 +111,7 @@ def match(names: Sequence[str], model: Model, positive: Positive, *, indices: bo
     numbers or listed in their order.
     """
     labels = model.labels
-    known = {spell(label).casefold(): i for i, label in enumerate(labels)}
-    known |= {name.casefold(): i for name, i in model.reader.get("classes", {}).items()}
+    known = _known(model)
     found = [_find(name.casefold(), known) for name in names]
     guessed = [i for name, i in zip(names, found, strict=True) if name.casefold() not in known]
     # An initial may not join two classes, as B would benign and borderline.
@@ -126,7 +126,7 @@ def match(names: Sequence[str], model: Model, positive: Positive, *, indices: bo
         picked = chosen(names, positive)
         return [target if i in picked else 1 - target for i in range(len(names))]
 
-    unnamed = list(labels) == [str(i) for i in range(len(labels))]
+    unnamed = not has_names(model)
     if unnamed and indices and len(names) == len(labels) and not any(map(_is_whole, names)):
         return list(range(len(labels)))
     numbered = all(_is_whole(label) for label in labels)
@@ -149,6 +149,44 @@ def match(names: Sequence[str], model: Model, positive: Positive, *, indices: bo
         f"the data has the classes {listed(strangers)}, but the model's are {listed(labels)}; "
         + advice
     )
+
+
+def has_names(model: Model) -> bool:
+    """Whether its outputs are called anything but 0, 1, 2..."""
+    return list(model.labels) != [str(i) for i in range(len(model.labels))]
+
+
+def moved(model: Model, labels: Sequence[str]) -> bool:
+    """Whether ``labels`` give one of the model's outputs a name that belongs to another."""
+    known = _known(model)
+    places = [_find(spell(label).casefold(), known) for label in labels]
+    # New names may well begin alike, so an initial counts only if all of them are recognised.
+    if None in places:
+        places = [known.get(spell(label).casefold()) for label in labels]
+    if any(place not in (None, i) for i, place in enumerate(places)):
+        return True
+    if None not in places or not has_names(model):
+        return False
+    positives = {model_positive(model), infer_positive(labels)}
+    return positives == {0, 1}
+
+
+def _known(model: Model) -> dict[str, int]:
+    """The output for each name that data may use. The labels that `predict` says come first."""
+    known = {name.casefold(): i for name, i in model.reader.classes.items()}
+    return known | {spell(label).casefold(): i for i, label in enumerate(model.labels)}
+
+
+def _one_each(y: np.ndarray) -> np.ndarray:
+    """A class for each sample, from a column or from one-hot rows."""
+    if y.size > len(y):
+        if y.ndim > 2 or not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
+            raise InputError(f"labels of the shape {y.shape} are not one class for each sample")
+        return y.argmax(axis=1)
+    y = y.ravel()
+    if y.dtype.kind == "f" and len(bad := np.flatnonzero(~np.isfinite(y) | (y != y.round()))):
+        raise InputError(f"y[{bad[0]}] is {y[bad[0]]}, which is not a class")
+    return y.astype(np.int64) if y.dtype.kind == "b" else y
 
 
 def _find(name: str, known: dict[str, int]) -> int | None:

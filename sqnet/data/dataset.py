@@ -3,16 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from sqnet.data.splitting import record
+from sqnet.data.truth import reconstruction
 from sqnet.graph.errors import InputError
+from sqnet.graph.network import Model
 from sqnet.graph.ops import Shape
+from sqnet.graph.reader import Reader
 
-#: Version of `Dataset.reader`.
-READER_VERSION = 1
+#: What `Dataset.truth` gives. ``classes``: indices (n,). ``labels``: ones and zeros (n, labels).
+#: The rest are (n, values) in the order of the model's last tensor. ``masks`` are ones and zeros
+#: with a channel for each of the model's, and ``inputs`` are an autoencoder's own samples.
+Target = Literal["classes", "labels", "values", "masks", "inputs"]
 
 
 class Samples(Protocol):
@@ -33,7 +38,7 @@ class Samples(Protocol):
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: Samples
-    #: Indices into ``labels``; None where the classes are not known.
+    #: As ``target`` says; None where the data has no labels that suit the model.
     y: np.ndarray | None = None
     labels: tuple[str, ...] = ()
     #: Index of the class that sensitivity is about, where that is known.
@@ -44,33 +49,16 @@ class Dataset:
     groups: np.ndarray | None = None
     #: Each sample's file, or file and row, where it has one. Never write these to a design.
     names: Sequence[str] | None = None
-    #: How to read more data like this, as JSON values for `Model.reader`.
-    reader: Mapping[str, Any] = field(default_factory=dict)
+    #: How to read more data like this.
+    reader: Reader = field(default_factory=Reader)
     synthetic: bool = False
     #: Why ``y`` is None.
     unlabelled: str = "the data has no labels"
-
-    @classmethod
-    def from_arrays(
-        cls,
-        x: Any,
-        y: Any = None,
-        *,
-        labels: Sequence[str] | None = None,
-        positive: str | int | None = None,
-        groups: Any = None,
-        splits: Mapping[str, Any] | None = None,
-        seed: int = 0,
-    ) -> "Dataset":
-        """Rows (n, features) or images, split by ``seed`` unless ``splits`` gives their rows.
-
-        ``y`` holds class names, or indices into ``labels``.
-        """
-        from sqnet.data.arrays import read_arrays
-        from sqnet.data.request import Request
-
-        request = Request(positive=positive, groups=groups, seed=seed)
-        return read_arrays(x, y, request, labels=labels, splits=splits)
+    target: Target = "classes"
+    #: The kinds of output that the data's own labels could be meant for, the likeliest first.
+    suits: tuple[str, ...] = ()
+    #: The autoencoder whose target is the samples themselves.
+    reconstructed_by: Model | None = None
 
     def __len__(self) -> int:
         return len(self.source)
@@ -97,11 +85,17 @@ class Dataset:
         """The first of the ``wanted`` splits that the data has, else ``all``."""
         return next((split for split in wanted if split in self.splits), "all")
 
-    def truth(self) -> np.ndarray:
-        """``y``, or an error that says why there is none."""
+    @property
+    def has_truth(self) -> bool:
+        return self.y is not None or self.reconstructed_by is not None
+
+    def truth(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The right answers, as ``target`` says, or an error that says why there are none."""
+        if self.reconstructed_by:
+            return reconstruction(self.samples(rows), self.reconstructed_by)
         if self.y is None:
             raise InputError(self.unlabelled)
-        return self.y
+        return self.y[rows]
 
     @cached_property
     def split_record(self) -> dict[str, Any]:

@@ -17,10 +17,13 @@ from sqnet.data.classes import listed
 from sqnet.data.dataset import Dataset
 from sqnet.data.grouping import image_groups
 from sqnet.data.limits import check_archive, size_text
+from sqnet.data.pixels import for_files
 from sqnet.data.request import Request
 from sqnet.data.splitting import IMAGE_SHARES, SPLIT_NAMES, SPLITS, fingerprints, from_codes
+from sqnet.driver.scaling import scaled_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Shape
+from sqnet.graph.reader import Reader
 from sqnet.support.progress import log, track
 
 MAX_FILES = 1_000_000
@@ -111,9 +114,7 @@ class ImageFiles:
     paths: Sequence[str]
     shape: Shape
     keys: np.ndarray
-    #: The value of white.
-    white: int
-    window: images.Window
+    reader: Reader
     _cache: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -128,18 +129,18 @@ class ImageFiles:
             if (pixels := self._cache.get(row)) is None:
                 path = self.paths[row]
                 pixels = images.decode(
-                    self.files.title(path), self.files.read(path), self.shape, self.window
+                    self.files.title(path), self.files.read(path), self.shape, self.reader.window
                 )
                 if len(self._cache) * pixels.nbytes < CACHE_BYTES:
                     self._cache[row] = pixels
-            x[i] = pixels / np.float32(np.iinfo(pixels.dtype).max / self.white)
+            x[i] = scaled_pixels(pixels, self.reader)
         return x
 
 
 def read_images(root: Path, request: Request) -> Dataset:
     """A folder, a zip or a single image."""
     shape, files = images.wanted_shape(request), Files(root)
-    paths = files.images()
+    paths, reader = files.images(), for_files(request.reader, request.model)
     classes, splits = _layout(files, paths, request) if request.labelled else (None, {})
     patients: list[str | None] = []
 
@@ -149,18 +150,18 @@ def read_images(root: Path, request: Request) -> Dataset:
             patients.append(images.inspect(files.title(path), content))
             yield content
 
-    keys, window = fingerprints(checked()), request.window or request.reader.get("window")
-    source = ImageFiles(files, paths, shape, keys, _white(request), window)
+    keys = fingerprints(checked())
+    source = ImageFiles(files, paths, shape, keys, reader)
     groups = image_groups(paths, patients, request.groups) if request.labelled else None
     if groups is not None and not request.model:
         _check_groups(groups, splits)
     if groups is None and not splits and len(keys) / 2 < len(np.unique(keys)) < len(keys):
         groups = keys  # so that copies of one file stay in one split
-    targets = request.targets(classes, shares=IMAGE_SHARES, splits=splits, groups=groups)
+    y = None if classes is None else np.array(classes)
+    targets = request.targets(y, shares=IMAGE_SHARES, splits=splits, groups=groups)
     if classes is None:
         targets = replace(targets, unlabelled=f"{root} has no class folders: use class/image")
     names = [files.title(path) for path in paths]
-    reader = {"kind": "images", "window": window and list(window)}
     return request.dataset(source, targets, reader, names=names)
 
 
@@ -212,14 +213,3 @@ def _check_groups(groups: np.ndarray, splits: dict[str, np.ndarray]) -> None:
             log.warning(
                 "warning: %d groups are in both train and %s, which flatters it", shared, name
             )
-
-
-def _white(request: Request) -> int:
-    """255 for an imported model that begins by dividing its pixels down, as Keras's often do."""
-    model = request.model
-    if request.reader.get("kind") == "arrays":
-        raise InputError("the model was trained on arrays with a scale of their own; give an .npz")
-    if model and not model.reader and model.scale is not None and np.abs(model.scale).max() < 0.05:
-        log.info("the model scales its own input, so it is given pixels from 0 to 255")
-        return 255
-    return 1

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from sqnet.data.arrays import read_arrays, read_npz
 from sqnet.data.bundled import read_phantom, read_wbc
 from sqnet.data.dataset import Dataset, Samples
 from sqnet.data.folders import read_images
+from sqnet.data.options import Reading
 from sqnet.data.request import Request
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
@@ -24,12 +25,11 @@ def load(
     source: Any,
     *,
     model: Model | None = None,
-    label: str | int | None = None,
     positive: classes.Positive = None,
     groups: Any = None,
     size: int | tuple[int, ...] | None = None,
-    window: tuple[float, float] | None = None,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Dataset:
     """Read ``wbc``, ``phantom``, a table, an ``.npz``, a folder or zip of images, or (x, y).
 
@@ -39,13 +39,11 @@ def load(
     splits. With one, it is read as that model's training data was, ``y`` indexes the
     model's labels, and no split is made up; `Dataset.truth` says why if ``y`` is None.
 
-    ``label`` is a table's class column, by name or number from 1. ``positive`` names the positive
-    class, or several to merge. ``groups`` keeps patients within one split: a table's column, a
-    regular expression or table for image paths, or a value for each sample. ``size`` is the side
-    of images, or (height, width) or (height, width, channels). ``window`` is the (level, width)
-    through which DICOM is seen, in place of the lung window.
+    ``positive`` names the positive class, or several to merge. ``groups`` keeps patients within
+    one split: a table's column, a regular expression or table for image paths, or a value for each
+    sample. ``size`` is the side of images, or (height, width) or (height, width, channels).
     """
-    return _read(source, Request(model, label, positive, groups, size, window, seed))
+    return _read(source, Request(model, reading, positive, groups, size, seed))
 
 
 def calibration_data(model: Model, data: Any, label: str | int | None, seed: int) -> Dataset:
@@ -55,7 +53,7 @@ def calibration_data(model: Model, data: Any, label: str | int | None, seed: int
     return load(data, model=model, label=label, seed=seed)
 
 
-def read_inputs(paths: Any, model: Model) -> Dataset:
+def read_inputs(paths: Any, model: Model, **reading: Unpack[Reading]) -> Dataset:
     """Samples to predict, in order: a list of files and folders, or any one source of `load`."""
     several = isinstance(paths, list | tuple) and all(
         isinstance(path, str | os.PathLike) for path in paths
@@ -63,7 +61,7 @@ def read_inputs(paths: Any, model: Model) -> Dataset:
     sources = paths if several else [paths]
     if not sources:
         raise InputError("there is nothing to predict: give an image, a table or an .npz")
-    parts = [_read(source, Request(model, labelled=False)) for source in sources]
+    parts = [_read(source, Request(model, reading, labelled=False)) for source in sources]
     names = [
         name
         for source, part in zip(sources, parts, strict=True)
@@ -111,6 +109,11 @@ def _adopt(dataset: Dataset, request: Request) -> Dataset:
         )
     if not model and request.positive is None:
         return dataset
+    reader = request.reader if request.reader.kind else dataset.reader
+    more = {"names": dataset.names, "synthetic": dataset.synthetic}
+    if dataset.target != "classes":
+        # These are already in the order of a model's last tensor.
+        return replace(dataset, reader=reader)
     targets = request.targets(
         dataset.y,
         names=dataset.labels,
@@ -121,9 +124,7 @@ def _adopt(dataset: Dataset, request: Request) -> Dataset:
     )
     if dataset.y is None:
         targets = replace(targets, unlabelled=dataset.unlabelled)
-    return request.dataset(
-        dataset.source, targets, dataset.reader, names=dataset.names, synthetic=dataset.synthetic
-    )
+    return request.dataset(dataset.source, targets, reader, **more)
 
 
 def _row_names(source: Any, count: int) -> list[str]:

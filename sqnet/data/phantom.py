@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from sqnet.driver.scaling import scaled_pixels
 from sqnet.graph.ops import Shape
+from sqnet.graph.reader import Reader
 
 LABELS = ("normal", "fibrosis")
 #: Rows of each split. Classes alternate, so any even run of rows is balanced.
@@ -18,6 +20,7 @@ class Phantoms:
 
     shape: Shape
     seed: int
+    reader: Reader
 
     def __len__(self) -> int:
         return SPLITS["test"].stop
@@ -27,11 +30,11 @@ class Phantoms:
         return np.arange(len(self), dtype="<u8") + np.uint64(self.seed << 32)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        x = np.empty((len(rows), *self.shape), np.float32)
+        x = np.empty((len(rows), *self.shape), np.uint8)
         for i, row in enumerate(rows.tolist()):
             rng = np.random.default_rng([self.seed, row])
-            x[i] = draw(rng, *self.shape[:2], fibrosis=bool(row % 2))[..., None] / np.float32(255)
-        return x
+            x[i] = draw(rng, *self.shape[:2], fibrosis=bool(row % 2))[..., None]
+        return scaled_pixels(x, self.reader)
 
 
 def draw(rng: np.random.Generator, height: int, width: int, *, fibrosis: bool) -> np.ndarray:

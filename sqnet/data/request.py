@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sqnet.data import classes, splitting
-from sqnet.data.dataset import READER_VERSION, Dataset, Samples
+from sqnet.data import classes, pixels, splitting, truth
+from sqnet.data.dataset import Dataset, Samples, Target
+from sqnet.data.options import Reading
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.outputs import Classes, MultiLabel, Values
+from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
 
@@ -23,6 +27,8 @@ class Targets:
     splits: Mapping[str, np.ndarray] = field(default_factory=dict)
     groups: np.ndarray | None = None
     unlabelled: str = Dataset.unlabelled
+    target: Target = "classes"
+    suits: tuple[str, ...] = ()
     #: The output for each of the data's classes, which holds when labels merge or are renamed.
     outputs: Mapping[str, int] = field(default_factory=dict)
 
@@ -32,30 +38,31 @@ class Request:
     """The options of `sqnet.data.loading.load`."""
 
     model: Model | None = None
-    label: str | int | None = None
+    reading: Reading = field(default_factory=Reading)
     positive: classes.Positive = None
     groups: Any = None
     size: int | tuple[int, ...] | None = None
-    window: tuple[float, float] | None = None
     seed: int = 0
     #: Whether classes and splits are wanted; to predict, they are not.
     labelled: bool = True
 
     def __post_init__(self) -> None:
-        if self.window is not None and not (
-            len(self.window) == 2 and np.isfinite(self.window).all() and self.window[1] > 0
-        ):
-            raise InputError(f"a window is a level and a width above zero, not {self.window}")
-        if self.reader and self.reader.get("version") != READER_VERSION:
-            raise InputError("the model's description of its data is from another version of sqnet")
+        if unknown := sorted(self.reading.keys() - Reading.__optional_keys__):
+            raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+
+    @cached_property
+    def reader(self) -> Reader:
+        """The model's, as the options change it."""
+        own = self.model.reader if self.model else Reader()
+        return pixels.with_options(own, self.reading, self.model)
 
     @property
-    def reader(self) -> Mapping[str, Any]:
-        return self.model.reader if self.model else {}
+    def wants_classes(self) -> bool:
+        return self.model is None or isinstance(self.model.graph.kind, Classes)
 
     def targets(
         self,
-        values: Any,
+        values: np.ndarray | None,
         *,
         shares: Mapping[str, float],
         names: Sequence[str] | None = None,
@@ -64,36 +71,39 @@ class Request:
         indices: bool = False,
         default: int | None = None,
     ) -> Targets:
-        """Classes and splits from each sample's class, or with ``names`` its index in them.
+        """Labels and splits from each sample's label, or with ``names`` its index in them.
 
         ``splits`` are the data's own, and ``default`` is its own positive class. With
         ``indices``, classes that are numbers stand for a model's outputs.
         """
         if groups is not None:
             groups = np.unique(groups, return_inverse=True)[1]
-        bare = Targets(splits=splits or {}, groups=groups)
-        if self.model:
-            bare = replace(
-                bare, labels=self.model.labels, positive=classes.model_positive(self.model)
-            )
+        bare, model = Targets(splits=splits or {}, groups=groups), self.model
+        if model:
+            positive = classes.model_positive(model) if self.wants_classes else None
+            bare = replace(bare, labels=model.labels, positive=positive)
         if values is None or not self.labelled:
             return bare
-        y, found = (values, names) if names else classes.distinct(values)
         wanted = self.positive
-        if (
-            wanted is None
-            and default is not None
-            and not (self.model and self.model.positive is not None)
-        ):
-            wanted = found[default]
-        if not self.model:
+        if wanted is None and names and default is not None:
+            wanted = None if model and model.positive is not None else names[default]
+        if not model:
+            y, found = (values, names) if names else classes.distinct(values)
             return self._for_training(bare, y, found, wanted, shares, keep_order=bool(names))
-        # Numbers in arrays are indices, and a list of names is in their order.
-        indices = bool(names) or (indices and values.dtype.kind not in "US")
+        bare = replace(bare, suits=("classes",) if names else truth.kinds_of(values, model))
+        # Calibration needs no labels, so labels that do not suit fail only those who ask for them.
         try:
-            outputs = classes.match(found, self.model, self.positive, indices=indices)
+            match model.graph.kind:
+                case MultiLabel():
+                    return replace(bare, y=truth.several_labels(values, model), target="labels")
+                case Values():
+                    y, masks = truth.values(values, model)
+                    return replace(bare, y=y, target="masks" if masks else "values")
+            y, found = (values, names) if names else classes.distinct(values)
+            # Numbers in arrays are indices, and a list of names is in their order.
+            indices = bool(names) or (indices and values.dtype.kind not in "US")
+            outputs = classes.match(found, model, self.positive, indices=indices)
         except InputError as error:
-            # Calibration needs no classes, so only those who do need them fail.
             return replace(bare, unlabelled=str(error))
         pairs = [(name, bare.labels[i]) for name, i in zip(found, outputs, strict=True)]
         if renamed := [f"{name} as {label}" for name, label in pairs if name != label]:
@@ -134,12 +144,14 @@ class Request:
         known = dict(zip(found, outputs, strict=True))
         return Targets(y, labels, positive, splits, bare.groups, outputs=known)
 
-    def dataset(
-        self, source: Samples, targets: Targets, reader: Mapping[str, Any], **more: Any
-    ) -> Dataset:
-        """``reader`` describes the data where no model does so already."""
+    def dataset(self, source: Samples, targets: Targets, reader: Reader, **more: Any) -> Dataset:
         fields = dict(vars(targets))
-        reader = {"version": READER_VERSION, **reader, "classes": fields.pop("outputs")}
-        if self.model and self.labelled and (stored := self.model.info.split):
-            fields["splits"] = splitting.recall(stored, source.keys, targets.splits)
-        return Dataset(source, reader=self.reader or reader, **fields, **more)
+        outputs = fields.pop("outputs")
+        if self.model is None:
+            return Dataset(source, reader=replace(reader, classes=outputs), **fields, **more)
+        model = self.model
+        if self.labelled and model.info.split:
+            fields["splits"] = splitting.recall(model.info.split, source.keys, targets.splits)
+        if isinstance(model.graph.kind, Values) and targets.y is None and truth.reconstructs(model):
+            fields |= {"target": "inputs", "reconstructed_by": model}
+        return Dataset(source, reader=reader, **fields, **more)

@@ -21,6 +21,7 @@ from sqnet.data.sheets import Sheet, read_sheet
 from sqnet.data.splitting import SPLIT_NAMES, TABLE_SHARES, from_codes
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
 #: The column that stands for the y of an (x, y) pair.
@@ -36,14 +37,21 @@ def read_table(path: Path, request: Request) -> Dataset:
 def read_frame(x: pd.DataFrame, y: Any, request: Request) -> Dataset:
     if y is not None:
         x = x.assign(**{_Y: one_each("y", y, len(x))})
-        request = replace(request, label=_Y)
+        request = replace(request, reading=request.reading | {"label": _Y})
     return _read(Sheet.of_frame(x), request)
 
 
 def _read(sheet: Sheet, request: Request) -> Dataset:
-    label = None if request.label is None else roles.named(sheet, request.label, "--label")
+    given = request.reading.get("label")
+    names = [] if given is None else given.split(",") if isinstance(given, str) else np.ravel(given)
+    if given in [column.name for column in sheet.columns] and given is not None:
+        names = [given]
+    labels = [roles.named(sheet, name, "--label") for name in names]
     if request.model:
-        return _for_model(sheet, label, request, request.model)
+        return _for_model(sheet, labels, request, request.model)
+    if len(labels) > 1:
+        raise InputError("train takes one label column")
+    label = labels[0] if labels else None
     sheet, label, request = _labelled(sheet, label or roles.find_label(sheet), request)
     unfit = {c: why for c in sheet.columns if c is not label and (why := roles.why_unfit(c))}
     if grouping := _group_column(sheet, request, [c for c in unfit if unfit[c] == "an id"]):
@@ -66,23 +74,29 @@ def _read(sheet: Sheet, request: Request) -> Dataset:
     learnt = [features.learn(sheet, column, train) for column in columns]
     x = features.encode(sheet, columns, learnt)
     log.info("features: %d, from %d columns", x.shape[1], len(columns))
-    reader = {
-        "kind": "table",
-        "width": len(sheet.columns),
-        "label": {"name": label.name, "number": label.number},
-        "columns": learnt,
-    }
+    place = {"name": label.name, "number": label.number}
+    reader = Reader("table", columns=learnt, width=len(sheet.columns), label=place)
     return request.dataset(Arrays(x[:, None, None, :]), targets, reader)
 
 
-def _for_model(sheet: Sheet, label: Column | None, request: Request, model: Model) -> Dataset:
-    if model.reader.get("kind") == "images":
+def _for_model(sheet: Sheet, labels: list[Column], request: Request, model: Model) -> Dataset:
+    if model.reader.kind == "images":
         raise InputError(f"the model takes images, and {sheet.title} is a table")
     count = int(np.prod(model.graph.input_shape))
     names: Any = model.info.features or [None for _ in range(count)]
-    wanted = model.reader.get("columns") or [{"name": name} for name in names]
-    columns, label = _locate(sheet, label, wanted, model)
-    if request.labelled and label and label.present.any():
+    wanted = model.reader.columns or [{"name": name} for name in names]
+    rest = replace(sheet, columns=[c for c in sheet.columns if c not in labels[1:]])
+    columns, label = _locate(rest, labels[0] if labels else None, wanted, model)
+    labels = labels or ([label] if label else [])
+    numeric = labels and not any(c.is_text for c in labels)
+    if (
+        request.labelled
+        and numeric
+        and (labels[1:] or not (request.wants_classes and roles.could_be_label(label)))
+    ):
+        y = np.column_stack([column.numbers for column in labels])
+        targets = request.targets(y, shares={})
+    elif request.labelled and label and label.present.any():
         sheet, label, request = _labelled(sheet, label, request)
         columns = [sheet.columns[column.number - 1] for column in columns]
         targets = _targets(sheet, label, _group_column(sheet, request, []), request)
@@ -90,7 +104,8 @@ def _for_model(sheet: Sheet, label: Column | None, request: Request, model: Mode
         reason = f"no column of {sheet.title} seems to hold the class; name it with --label"
         targets = replace(request.targets(None, shares={}), unlabelled=reason)
     x = as_model_takes(features.encode(sheet, columns, wanted), model)
-    return request.dataset(Arrays(x), targets, {"kind": "table", "columns": wanted})
+    named = [f | {"name": f.get("name") or c.name} for f, c in zip(wanted, columns, strict=True)]
+    return request.dataset(Arrays(x), targets, replace(model.reader, kind="table", columns=named))
 
 
 def _locate(

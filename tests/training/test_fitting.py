@@ -7,7 +7,6 @@ import pytest
 from networks import faa_cnn, model_of, quantised, random_graph, samples_for
 
 import sqnet
-from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.golden import fixed, floating
 from sqnet.graph.formats import Format
@@ -102,7 +101,7 @@ def labelled(graph, count=48):
     x = samples_for(graph, count)
     feature = x.reshape(count, -1)[:, 0]
     y = (feature > np.median(feature)).astype(int)
-    return Dataset.from_arrays(x, y, splits={"train": np.arange(count)})
+    return replace(load((x, y)), splits={"train": np.arange(count)})
 
 
 @pytest.mark.parametrize(

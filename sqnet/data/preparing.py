@@ -1,0 +1,140 @@
+"""A model together with its calibration data: its kind of output, its labels and its reader."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from sqnet.data import classes, pixels, truth
+from sqnet.data.arrays import Arrays
+from sqnet.data.dataset import Dataset
+from sqnet.data.loading import load
+from sqnet.data.options import Reading
+from sqnet.graph.errors import InputError
+from sqnet.graph.network import Model
+from sqnet.graph.outputs import KINDS, Classes, Values
+from sqnet.graph.quantised import QuantGraph
+from sqnet.graph.reader import Reader
+from sqnet.support.progress import log
+
+#: A vector of this many values, in and out, is taken for an autoencoder's and not for classes.
+LEAST_RECONSTRUCTED = 16
+_MEANING = {"classes": "one class", "multilabel": "several labels", "values": "values"}
+
+
+def prepare(
+    model: Model,
+    data: Any = None,
+    *,
+    kind: str | None = None,
+    labels: Sequence[str] | None = None,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> tuple[Model, Dataset | None]:
+    """The model as its design is to keep it, and ``data`` as that model reads it.
+
+    The model gets its kind of output, from ``kind`` or else from itself and the data's labels; the
+    names ``labels``; and the columns and input scale of ``data``. ``data`` defaults to a bundled
+    model's own. Only a model that came quantised may have none, and then gets no `Dataset`.
+    """
+    if kind is not None:
+        model = _with_kind(model, kind)
+    data = model.info.data if data is None else data
+    if data is None:
+        if not isinstance(model.graph, QuantGraph):
+            raise InputError("this model needs --data: samples like its inputs, to calibrate on")
+        model = model if kind else _settled(model, ())
+        reader = pixels.with_options(model.reader, reading, model)
+        return _with_labels(replace(model, reader=reader), labels), None
+
+    # Names that suit the model as it is help to find the data's labels.
+    if labels is not None and len(labels) == model.graph.class_count:
+        model, labels = _with_labels(model, labels), None
+    dataset = load(data, model=model, seed=seed, **reading)
+    settled = _with_labels(model if kind else _settled(model, dataset.suits), labels)
+    if settled is not model:
+        dataset = load(data, model=settled, seed=seed, **reading)
+    return replace(settled, reader=_remembered(dataset)), dataset
+
+
+def _settled(model: Model, suits: Sequence[str]) -> Model:
+    """``model`` with the kind of output that it and labels which ``suits`` those kinds show."""
+    own = model.graph.kind.name
+    if _is_sure(model):
+        # Any labels may lie beside an autoencoder's samples, and the classes of whole images
+        # beside a segmentation's.
+        unrelated = own == "values" and suits[:1] == ("classes",)
+        graded = own != "multilabel" and "grades" in suits
+        if suits and own not in suits and not (unrelated or graded):
+            raise InputError(
+                f"the model seems to give {_MEANING[own]} for each sample, but the data's labels "
+                f"are {_MEANING.get(suits[0], suits[0])}; say which holds with "
+                "--output classes, multilabel or values"
+            )
+        kind, source = own, "the model"
+    elif "grades" in suits:
+        raise InputError(
+            "the model has one output and the data's labels are a few whole numbers, which may "
+            "be classes or values; say which with --output classes or --output values"
+        )
+    elif truth.reconstructs(model) and model.graph.score_count >= LEAST_RECONSTRUCTED:
+        kind, source = "values", "the model, which gives as many values as it takes"
+        if suits[:1] == ("multilabel",):
+            kind, source = "multilabel", "the data's labels"
+    elif suits:
+        kind, source = suits[0], "the data's labels"
+    else:
+        kind, source = own, "the model alone; --output chooses another"
+    log.info("output: %s, from %s", kind, source)
+    return _with_kind(model, kind)
+
+
+def _is_sure(model: Model) -> bool:
+    """An importer gives `Classes` to any vector that it knows nothing about."""
+    if not isinstance(model.graph.kind, Classes):
+        return True
+    return model.softmax or bool(model.reader.classes) or classes.has_names(model)
+
+
+def _with_kind(model: Model, name: str) -> Model:
+    if name not in KINDS:
+        raise InputError(f"the kind of output is one of {', '.join(KINDS)}, not {name!r}")
+    if name == model.graph.kind.name:
+        return model
+    if name == "multilabel" and model.softmax:
+        raise InputError("the model ends in a softmax, so it cannot give several labels")
+    graph = replace(model.graph, kind=KINDS[name])
+    labels = tuple(map(str, range(graph.class_count)))
+    if classes.has_names(model) and len(model.labels) == graph.class_count:
+        labels = model.labels
+    elif isinstance(graph.kind, Values):
+        labels = ()
+    reader = replace(model.reader, classes={})
+    return replace(model, graph=graph, labels=labels, positive=None, reader=reader)
+
+
+def _with_labels(model: Model, labels: Sequence[str] | None) -> Model:
+    """``labels`` name the outputs in order. They may rename classes, but never move one."""
+    if labels is None or tuple(labels) == model.labels:
+        return model
+    labels = tuple(map(str, labels))
+    if len({label.casefold() for label in labels}) != len(labels) or not all(labels):
+        raise InputError(f"--labels must be distinct and not empty: {','.join(labels)!r}")
+    renamed = replace(model, labels=labels)
+    if not classes.has_names(model) and not model.reader.classes:
+        return renamed
+    if classes.moved(model, labels):
+        raise InputError(
+            f"--labels {','.join(labels)} is in another order than the model's own outputs, "
+            f"{','.join(model.labels)}; name them in that order"
+        )
+    # Data that goes by the old names still reads.
+    known = {label: i for i, label in enumerate(model.labels)} | dict(model.reader.classes)
+    return replace(renamed, reader=replace(model.reader, classes=known))
+
+
+def _remembered(dataset: Dataset) -> Reader:
+    reader, source, shape = dataset.reader, dataset.source, dataset.shape
+    is_picture = min(shape.height, shape.width) > 1 and shape.channels in (1, 3)
+    if reader.kind is None and is_picture and isinstance(source, Arrays):
+        reader = pixels.for_arrays(reader, source.x)
+    return reader
