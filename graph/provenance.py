@@ -15,6 +15,8 @@ class Provenance(Record):
     layout: str | None = None
     #: The names of the input's columns, where the source has them.
     features: Sequence[str] | None = None
+    #: The kind of output that the source states. Without one, the graph's kind is a guess.
+    output: str | None = None
     #: The source's names for each layer.
     names: Mapping[str, Any] | None = None
     #: The bundled data set that it was trained on.

@@ -11,13 +11,11 @@ from sqnet.data.loading import load
 from sqnet.data.options import Reading
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.graph.outputs import KINDS, Classes, Values
+from sqnet.graph.outputs import KINDS, Values
 from sqnet.graph.quantised import QuantGraph
 from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
-#: A vector of this many values, in and out, is taken for an autoencoder's and not for classes.
-LEAST_RECONSTRUCTED = 16
 _MEANING = {"classes": "one class", "multilabel": "several labels", "values": "values"}
 
 
@@ -76,10 +74,8 @@ def _settled(model: Model, suits: Sequence[str]) -> Model:
             "the model has one output and the data's labels are a few whole numbers, which may "
             "be classes or values; say which with --output classes or --output values"
         )
-    elif truth.reconstructs(model) and model.graph.score_count >= LEAST_RECONSTRUCTED:
-        kind, source = "values", "the model, which gives as many values as it takes"
-        if suits[:1] == ("multilabel",):
-            kind, source = "multilabel", "the data's labels"
+    elif own in suits or (own == "values" and truth.reconstructs(model)):
+        kind, source = own, "the model and the data's labels" if own in suits else "the model"
     elif suits:
         kind, source = suits[0], "the data's labels"
     else:
@@ -89,10 +85,9 @@ def _settled(model: Model, suits: Sequence[str]) -> Model:
 
 
 def _is_sure(model: Model) -> bool:
-    """An importer gives `Classes` to any vector that it knows nothing about."""
-    if not isinstance(model.graph.kind, Classes):
-        return True
-    return model.softmax or bool(model.reader.classes) or classes.has_names(model)
+    """Of a bare vector, an importer can only guess what it means."""
+    stated = model.info.output or model.softmax or model.reader.classes or classes.has_names(model)
+    return bool(stated) or model.graph.output_shape.pixels > 1
 
 
 def _with_kind(model: Model, name: str) -> Model:

@@ -44,6 +44,13 @@ def raw_samples(x: Any, model: Mapping[str, Any]) -> np.ndarray:
     return x.reshape(-1, *shape)
 
 
+def standardised(samples: np.ndarray, image: Image) -> np.ndarray:
+    """What the graph takes, as floats."""
+    _, height, width, _ = samples.shape
+    x = samples.astype(np.float64 if height * width == 1 else np.float32)
+    return (x / _full_scale(samples, image.model) - image.offset) * image.scale
+
+
 def encode(samples: np.ndarray, image: Image) -> np.ndarray:
     """The codes of each input beat. A model may leave the design's last inputs unused."""
     fmt, (_, height, width, channels) = image.hardware["input_format"], samples.shape

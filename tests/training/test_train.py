@@ -53,8 +53,7 @@ def test_test_rows_reach_neither_scaling_nor_weights():
     spoilt = x.copy()
     spoilt[data.rows("test")] *= 100
     a, b = (
-        sqnet.train("mlp", data=replace(load((v, data.y)), splits=data.splits))
-        for v in (x, spoilt)
+        sqnet.train("mlp", data=replace(load((v, data.y)), splits=data.splits)) for v in (x, spoilt)
     )
     np.testing.assert_allclose(a.offset, x[data.rows("train")].mean(axis=0))
     np.testing.assert_array_equal(a.graph.output.op.weight, b.graph.output.op.weight)
