@@ -54,7 +54,9 @@ class ClassAgreement:
     def loss(self) -> float:
         """The share of the class that changed, beyond a sample near a tie."""
         forgiven = 1 if self.count >= FORGIVING_SIZE else 0
-        return max(self.lost - forgiven, self.gained - 1, 0) / max(self.count, FORGIVING_SIZE)
+        lost = (self.lost - forgiven) / max(self.count, 1)
+        gained = (self.gained - 1) / max(self.count, FORGIVING_SIZE)
+        return max(lost, gained, 0.0)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class Comparison:
                 f"is within {self.relative_error:.2%} of float on {self.samples:,} samples, and "
                 f"each channel within {self.channel_error:.2%} of its variation"
             )
-        text = f"agrees with float on {self.agreement:.1%} of the decisions on {self.samples:,} samples"
+        counted = "the labels of " if self.kind == MultiLabel.name else ""
+        text = f"agrees with float on {self.agreement:.1%} of {counted}{self.samples:,} samples"
         if not (worst.lost or worst.gained):
             return text
         return (

@@ -20,8 +20,4 @@ def command(
 ) -> None:
     """Turn a retrained model into a weights image for an existing design."""
     result = sqnet.weights(design, model, output, data=data, label=label, seed=seed)
-    text = (
-        f"In this design's formats the model agrees with float on {result.agreement:.1%} of "
-        f"{result.samples} samples.\nWrote {output}"
-    )
-    show(as_json, result.report(), text)
+    show(as_json, result.report(), "\n".join([*result.summary(), f"Wrote {output}"]))

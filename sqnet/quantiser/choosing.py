@@ -1,85 +1,29 @@
-"""The default word lengths, and the binary points that suit a tensor's values."""
+"""The binary points that suit a tensor's values."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from sqnet.golden.fixed import encode
-from sqnet.golden.floating import activate
+from sqnet.graph.activations import Curve
 from sqnet.graph.formats import Format
-from sqnet.graph.network import Graph, Node
-from sqnet.graph.ops import Linear, MaxPool, Mul
+from sqnet.graph.network import INPUT, Node
 from sqnet.graph.quantised import DIRECT_ACTIVATIONS, MAX_BITS, MAX_PRE_BITS
 from sqnet.graph.tables import reach
-from sqnet.quantiser.calibration import Spread
-from sqnet.quantiser.widths import MAX_FRAC, Choice, Widths
+from sqnet.quantiser.calibration import Calibration, Spread
+from sqnet.quantiser.rules import Rules
+from sqnet.quantiser.widths import MAX_FRAC, Choice, parse_choice
 
-#: The Sqish paper's input format.
-STANDARDISED_INPUT = Format(11, 7)
-#: From this width up a tensor spares a bit for values beyond those calibrated.
-ROOMY_BITS = 12
-#: The most values that the search for a binary point weighs.
-WEIGHED = 32768
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The papers' word lengths as rules for any graph, under the user's ``widths``."""
-
-    graph: Graph[Node]
-    widths: Widths
-    #: Bits added to the defaults, where they have proved too short.
-    extra_weight_bits: int = 0
-    extra_value_bits: int = 0
-
-    @property
-    def weight_bits(self) -> int:
-        default = 7 if self.graph.is_dense else 16
-        return self.widths.weight_bits or default + self.extra_weight_bits
-
-    @property
-    def value_bits(self) -> int:
-        return (11 if self.graph.is_dense else 16) + self.extra_value_bits
-
-    @property
-    def input_bits(self) -> int:
-        return self.widths.input_bits or self.widths.act_bits or self.value_bits
-
-    def out_bits(self, node: Node) -> int:
-        readers = self._readers(node.name)
-        if self.widths.act_bits and any(isinstance(r.op, Linear | Mul) for r in readers):
-            return self.widths.act_bits
-        kind = node.activation and node.activation.kind
-        if self.graph.is_dense:
-            short = not readers
-        else:
-            short = kind == "sigmoid" or (kind == "relu" and any(map(self._slides, readers)))
-        if short:
-            return 8 + self.extra_value_bits
-        return max(self.value_bits, self.widths.act_bits or 0)
-
-    def pre_bits(self, node: Node) -> int:
-        squared = node.activation and node.activation.kind in ("sqish", "logsqnl")
-        if squared and self.widths.act_bits:
-            return self.widths.act_bits
-        return max(self.value_bits, self.widths.act_bits or 0)
-
-    def _readers(self, name: str) -> list[Node]:
-        """A tensor's consumers, seen through max-pools, which keep its format."""
-        return [
-            reader
-            for node in self.graph.consumers(name)
-            for reader in (self._readers(node.name) if keeps_format(node) else [node])
-        ]
-
-    def _slides(self, node: Node) -> bool:
-        wide = isinstance(node.op, Linear) and node.op.window.area > 1
-        return wide and self.graph.shapes[node.name].pixels > 1
-
-
-def keeps_format(node: Node) -> bool:
-    return isinstance(node.op, MaxPool) and node.activation is None
+#: From this width up a tensor has room for values this many times those calibrated.
+ROOMY_BITS, ROOM = 12, 1.5
+#: The binary points that a shorter word tries, and the most values that it weighs them on.
+TRIED_POINTS, WEIGHED = 4, 32768
+#: Saturating the input is harmless if it changes no decision, and no probability by more than this.
+HARMLESS = 0.05
+#: A weight whose input never varies counts for the format up to this many times the others.
+IDLE_EXCESS = 2
+#: A calibrated bias has this many bits more than the tensor that it makes, within these limits.
+BIAS_EXTRA_BITS, BIAS_BITS = 8, (16, MAX_BITS)
 
 
 def fit(bits: int, values: np.ndarray, low: float, high: float, *, signed: bool = False) -> Format:
@@ -90,28 +34,43 @@ def fit(bits: int, values: np.ndarray, low: float, high: float, *, signed: bool 
     """
     unit = Format(bits, 0, signed or bool(low < 0))
     peak = max(high / (unit.max + 0.5), low / (unit.min - 0.5), 0)
-    start = int(np.clip(math.ceil(-math.log2(peak)) - 1, -MAX_FRAC, MAX_FRAC - 3)) if peak else 0
-    options = [Format(bits, start + i, unit.signed) for i in range(4 if bits < ROOMY_BITS else 1)]
+    start = math.ceil(-math.log2(peak)) - 1 if peak else 0
+    start = int(np.clip(start, -MAX_FRAC, MAX_FRAC - TRIED_POINTS + 1))
+    if bits >= ROOMY_BITS:
+        return Format(bits, start, unit.signed)
+    options = [Format(bits, start + i, unit.signed) for i in range(TRIED_POINTS)]
     values = values.reshape(len(values), -1)[:: 1 + values.size // WEIGHED]
     return min(options, key=lambda f: np.square(encode(values, f) * f.step - values).sum())
 
 
 def fit_tensor(bits: int, values: np.ndarray, low: float, high: float) -> Format:
-    room = 1.5 if bits >= ROOMY_BITS else 1
+    room = ROOM if bits >= ROOMY_BITS else 1
     return fit(bits, values, low * room, high * room)
 
 
-def input_format(choice: Choice, rules: Rules, spread: Spread) -> Format:
+def input_format(choice: Choice, rules: Rules, calibration: Calibration) -> Format:
     if isinstance(choice, Format):
         return choice
+    spread = calibration.totals[INPUT]
     bits, low, high = choice or rules.input_bits, spread.low.min(), spread.high.max()
-    if rules.graph.is_dense:
-        standardised = low < 0 and 0.5 < np.sqrt(np.square(spread.values).mean()) < 2
-        if standardised and bits == STANDARDISED_INPUT.bits:
-            return STANDARDISED_INPUT
-    elif low >= 0 and 0.5 <= high <= 1:
-        return Format(bits, bits - (bits > 8), signed=False)  # 8-bit pixels lose nothing
+    standardised = low < 0 and 0.5 < np.sqrt(np.square(spread.values).mean()) < 2
+    if standardised and rules.defaults.standardised_input:
+        usual = parse_choice(rules.defaults.standardised_input, "standardised_input")
+        if isinstance(usual, Format) and usual.bits == bits and _harmless(usual, calibration):
+            return usual
+    if not rules.graph.is_dense and low >= 0 and 0.5 <= high <= 1:
+        # Pixels. Eight bits lose nothing to a range that stops short of 1; longer words hold 1.
+        return Format(bits, bits - 1 if bits > 8 else bits, signed=False)
     return fit_tensor(bits, spread.values, low, high)
+
+
+def _harmless(fmt: Format, calibration: Calibration) -> bool:
+    """Whether the float model answers alike when its input saturates as ``fmt`` would."""
+    x = calibration.x.clip(fmt.decode(fmt.min), fmt.decode(fmt.max))
+    if np.array_equal(x, calibration.x):
+        return True
+    found = calibration.effect_of(x)
+    return found.agreement == 1 and found.max_error <= HARMLESS
 
 
 def out_format(choice: Choice, rules: Rules, node: Node, total: Spread) -> Format:
@@ -127,10 +86,8 @@ def out_format(choice: Choice, rules: Rules, node: Node, total: Spread) -> Forma
             return Format(bits, bits - 1, signed=False)
         case "tanh":
             return Format(bits, bits - 1)
-    ends = np.array([total.low.min(), total.high.max()])
-    # Sqish and LeakyReLU need not be monotonic; their turning points are at −1 and 0.
-    ends = activate(node.activation, np.append(ends, np.clip([-1, 0], *ends)))
-    return fit_tensor(bits, activate(node.activation, total.values), ends.min(), ends.max())
+    out = total.activated(node.activation)
+    return fit_tensor(bits, out.values, out.low.min(), out.high.max())
 
 
 def pre_format(
@@ -140,21 +97,50 @@ def pre_format(
         return None
     if isinstance(choice, Format):
         return choice
-    bits, kind = choice or rules.pre_bits(node), node.activation.kind
-    low, high = min(total.low.min(), -1e-3), total.high.max()
-    if kind == "leaky_relu":
-        frac = fit_tensor(bits, total.values, low, high).frac
-    elif kind == "sqish":  # zero below −2, so the format must reach that and need go no further
-        frac = min(fit_tensor(bits, np.maximum(total.values, -2), -2, high).frac, bits - 2)
-    else:
-        frac = bits - 1 - (1 if kind == "logsqnl" else reach(kind, out))
+    bits = choice or rules.pre_bits(node)
+
+    def holding(first: float, last: float) -> int:
+        """The binary point for the totals, which may saturate outside ``first`` to ``last``."""
+        low, high = np.clip([total.low.min(), total.high.max()], first, last)
+        signed_low = min(low, -np.finfo(float).tiny)
+        return fit_tensor(bits, total.values.clip(first, last), signed_low, high).frac
+
+    match kind := node.activation.kind:
+        case "leaky_relu":
+            frac = holding(-np.inf, np.inf)
+        case "sqish":  # zero below −2, so the format must reach that and need go no further
+            values = np.maximum(total.values, -2)
+            frac = min(fit_tensor(bits, values, -2, total.high.max()).frac, bits - 2)
+        case "logsqnl":  # flat beyond ±2
+            frac = bits - 2
+        case "curve":
+            assert node.activation.curve
+            frac = holding(*_varying(node.activation.curve, out))
+        case _:
+            frac = bits - 1 - reach(kind, out)
     return Format(bits, int(np.clip(frac, -MAX_PRE_BITS, MAX_PRE_BITS)))
 
 
-def weight_format(choice: Choice, rules: Rules, weight: np.ndarray) -> Format:
+def _varying(curve: Curve, out: Format) -> tuple[float, float]:
+    """The inputs beyond which ``curve`` stays within a quarter of a step of its ends."""
+    y = curve.y.clip(out.decode(out.min), out.decode(out.max))
+    first = np.argmax(np.abs(y - y[0]) > out.step / 4)
+    last = len(y) - np.argmax(np.abs(y - y[-1])[::-1] > out.step / 4)
+    first, last = sorted((max(first - 1, 0), min(last, len(y) - 1)))
+    return curve.x[first], curve.x[last]
+
+
+def weight_format(choice: Choice, rules: Rules, weight: np.ndarray, idle: np.ndarray) -> Format:
+    """``idle`` marks weights whose inputs never vary, so that a bias can do their work.
+
+    A batch norm makes those huge, and they must not take the others' bits. They saturate instead.
+    """
     if isinstance(choice, Format):
         return choice
-    return fit(choice or rules.weight_bits, weight.ravel(), weight.min(), weight.max(), signed=True)
+    size = np.abs(weight)
+    limit = IDLE_EXCESS * size[~idle].max(initial=0) or np.inf
+    counted = weight[size <= limit]
+    return fit(choice or rules.weight_bits, counted, counted.min(), counted.max(), signed=True)
 
 
 def bias_format(choice: Choice, bias: np.ndarray, total_frac: int, after: Format) -> Format:
@@ -167,5 +153,7 @@ def bias_format(choice: Choice, bias: np.ndarray, total_frac: int, after: Format
     if not choice:
         peak = max(peak, after.max * after.step / 2)
     whole = math.floor(math.log2(peak)) + 2 if peak else 1 - total_frac
-    bits = min(max(whole + total_frac, 2), choice or min(max(after.bits + 8, 16), MAX_BITS))
+    # One far-off bias, as a dead unit has, must not make the others coarser than their results.
+    wanted = max(after.bits + BIAS_EXTRA_BITS, whole + after.frac + 1)
+    bits = min(max(whole + total_frac, 2), choice or int(np.clip(wanted, *BIAS_BITS)))
     return Format(bits, min(bits - whole, total_frac))

@@ -13,20 +13,22 @@ def round_together(weight: np.ndarray, fmt: Format, covariance: np.ndarray) -> n
     """Round one input's weights at a time, and let the inputs still to come make up the error.
 
     Neighbouring pixels and related features are strongly correlated, so most of it can be made
-    up. This is the least-squares update known as optimal brain quantisation.
+    up. This is the least-squares update known as optimal brain quantisation. ``covariance`` is
+    (groups, fan-in, fan-in), and the groups are rounded side by side.
     """
-    rows = weight.reshape(len(covariance), -1)
-    variance = np.diag(covariance)
-    order = np.argsort(-variance, kind="stable")
-    rest = rows[order].astype(float)
-    damped = covariance[np.ix_(order, order)] / (variance.mean() or 1) + DAMPING * np.eye(
-        len(order)
-    )
-    factor = np.linalg.cholesky(np.linalg.inv(damped)).T
-    codes = np.empty(rows.shape, np.int64)
-    for i, place in enumerate(order):
+    groups, fan_in, _ = covariance.shape
+    variance = np.diagonal(covariance, axis1=1, axis2=2)
+    order, group = np.argsort(-variance, kind="stable"), np.arange(groups)[:, None]
+    ordered = covariance[group[..., None], order[:, :, None], order[:, None, :]]
+    typical = variance.mean(axis=1)[:, None, None]
+    damped = ordered / np.where(typical > 0, typical, 1) + DAMPING * np.eye(fan_in)
+    factor = np.linalg.cholesky(np.linalg.inv(damped))
+
+    exact = weight.reshape(fan_in, groups, -1).swapaxes(0, 1)[group, order].astype(float)
+    errors, codes = np.zeros(exact.shape), np.empty(exact.shape, np.int64)
+    for i in range(fan_in):
+        wanted = exact[:, i] - (factor[:, i : i + 1, :i] @ errors[:, :i])[:, 0]
         # Zeros stay zero: they cost no hardware where weights are constant.
-        codes[place] = np.where(rows[place], encode(rest[i], fmt), 0)
-        error = (rest[i] - codes[place] * fmt.step) / factor[i, i]
-        rest[i + 1 :] -= np.outer(factor[i, i + 1 :], error)
-    return codes.reshape(weight.shape)
+        codes[:, i] = np.where(exact[:, i] == 0, 0, encode(wanted, fmt))
+        errors[:, i] = (wanted - codes[:, i] * fmt.step) / factor[:, i, i, None]
+    return codes[group, np.argsort(order)].swapaxes(0, 1).reshape(weight.shape)

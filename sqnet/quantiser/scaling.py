@@ -1,81 +1,129 @@
-"""Scaling ReLU channels, which changes no score, so that they make full use of their formats."""
+"""Scaling hidden channels, which changes no score, so that they make full use of their formats."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from sqnet.graph.formats import Format
-from sqnet.graph.network import Graph, Node
+from sqnet.graph.network import Node
 from sqnet.graph.ops import Linear
 from sqnet.quantiser.calibration import Calibration
-from sqnet.quantiser.choosing import ROOMY_BITS, Rules
-from sqnet.quantiser.rewriting import followers, rescale, scales_through
+from sqnet.quantiser.choosing import IDLE_EXCESS, ROOMY_BITS
+from sqnet.quantiser.rewriting import Route, scales_through, with_ops
+from sqnet.quantiser.rules import Rules
 from sqnet.quantiser.widths import Choice, LayerFormats
 
 #: The most that a faint channel is raised over the strongest.
 MAX_GAIN = 8
+#: A channel is out of balance where it would need a gain past this, up or down, to match the rest.
+BALANCED = 2
 
 
 def scale_channels(
     calibration: Calibration, rules: Rules, entries: dict[str, LayerFormats]
 ) -> Calibration:
-    graph = calibration.model.graph
-    totals, covariances = dict(calibration.totals), dict(calibration.covariances)
-    for place in range(len(graph.nodes)):
+    for place in range(len(calibration.model.graph.nodes)):
+        graph = calibration.model.graph
         node = graph.nodes[place]
-        after = followers(graph, node.name)
-        if not (isinstance(node.op, Linear) and node.activation and scales_through(node) and after):
+        route = Route.of(graph, node.name)
+        if not (isinstance(node.op, Linear) and scales_through(node) and route):
             continue
-        spread = totals[node.name]
-        below = -spread.low * (node.activation.kind == "leaky_relu")
-        peak = np.maximum(np.maximum(spread.high, below), 0)
+        peak = calibration.tensor(node.name).peak
         if not peak.any():
             continue
-        gain = _gain(node, peak, after, rules, entries)
-        graph = rescale(graph, node.name, gain)
-        totals[node.name] = spread.scaled(gain)
-        for follower in after:
-            if not isinstance(follower.op, Linear):
-                totals[follower.name] = totals[follower.name].scaled(gain)
-            elif follower.name in covariances:
-                seen = np.tile(gain, follower.op.window.area)
-                covariances[follower.name] = covariances[follower.name] * np.outer(seen, seen)
-    model = replace(calibration.model, graph=Graph(graph.input_shape, graph.nodes))
+        gain = _balance(node.op, peak, route)
+        if node.activation:
+            gain = _filling(node, peak, gain, route, rules, entries)
+        if isinstance(entries[node.name].out, Format) and (node.activation or (gain != 1).any()):
+            gain = _into_formats(node, peak, gain, route, entries)
+        calibration = carry(calibration, route, gain)
+        scaled = replace(node.op, weight=node.op.weight * gain, bias=node.op.bias * gain)
+        graph = with_ops(calibration.model.graph, {node.name: scaled})
+        calibration = replace(calibration, model=replace(calibration.model, graph=graph))
+    return calibration
+
+
+def carry(calibration: Calibration, route: Route, gain: np.ndarray) -> Calibration:
+    """The calibration once the tensors of ``route`` have ``gain``, and its readers undo that."""
+    totals, covariances = dict(calibration.totals), dict(calibration.covariances)
+    for name in route.channels:
+        totals[name] = totals[name].scaled(route.gain_at(name, gain))
+    for name, (op, tensor) in route.readers.items():
+        if name in covariances:
+            seen = np.tile(route.gain_at(tensor, gain).reshape(op.groups, -1), op.window.area)
+            covariances[name] = covariances[name] * seen[:, :, None] * seen[:, None, :]
+    model = replace(calibration.model, graph=route.undo(calibration.model.graph, gain))
     return replace(calibration, model=model, totals=totals, covariances=covariances)
 
 
-def _gain(
-    node: Node, peak: np.ndarray, after: list[Node], rules: Rules, entries: dict[str, LayerFormats]
+def fill(size: np.ndarray, choice: Choice) -> np.ndarray:
+    """The share of a given format's range that ``size`` takes."""
+    if not isinstance(choice, Format):
+        return np.zeros_like(size)
+    return size / (max(choice.max, 1) * choice.step)
+
+
+def _balance(op: Linear, peak: np.ndarray, route: Route) -> np.ndarray:
+    """Gains for the channels whose weights in and out are far out of the others' proportion.
+
+    Training leaves each channel's scale free, and a folded batch norm can move it a long way.
+    """
+    made, read = _made(op), np.max(list(route.read_sizes().values()), axis=0)
+    gain, live = np.ones(len(peak)), peak > 0
+    if (used := live & (made > 0) & (read > 0)).any():
+        even = np.sqrt(read[used] / made[used])
+        even /= np.median(even)
+        gain[used] = even / even.clip(1 / BALANCED, BALANCED)
+    # What no layer reads, or what never fires, must not set the others' formats either.
+    for size in (made, peak):
+        largest = (size * gain)[used].max(initial=0) or np.inf
+        excessive = ~used & (size * gain > IDLE_EXCESS * largest)
+        gain[excessive] = largest / size[excessive]
+    return gain
+
+
+def _filling(
+    node: Node,
+    peak: np.ndarray,
+    gain: np.ndarray,
+    route: Route,
+    rules: Rules,
+    entries: dict[str, LayerFormats],
 ) -> np.ndarray:
+    """``gain``, with faint channels raised so that they use more of their bits."""
+    assert isinstance(node.op, Linear)
+    given = [entries[name].weights for name in (node.name, *route.readers)]
+    weight_bits = min(_bits(choice) or rules.weight_bits for choice in given)
+    values, weights = peak * gain, _made(node.op) * gain
+    size, weight_size = values / values.max(), weights / (weights.max() or 1)
+    if weight_bits >= ROOMY_BITS:
+        gain = gain / np.maximum(np.where(peak > 0, size, 1), 1 / MAX_GAIN)
+    else:  # Raising a channel shrinks the weights that read it, so short weights meet it half way.
+        gain = gain / np.sqrt(np.maximum(np.maximum(size, weight_size), 1 / MAX_GAIN))
+    bits = _bits(entries[node.name].out) or rules.out_bits(node)
+    if bits >= ROOMY_BITS:
+        return gain
+    # Fill the range, which a binary point alone can leave half empty.
+    top = (peak * gain).max() * (1 + 2.0 ** (1 - bits))
+    return gain * 2 ** np.ceil(np.log2(top)) / top
+
+
+def _into_formats(
+    node: Node, peak: np.ndarray, gain: np.ndarray, route: Route, entries: dict[str, LayerFormats]
+) -> np.ndarray:
+    """``gain``, moved so that channels fit given binary points: this layer's before the next's."""
     assert isinstance(node.op, Linear)
     entry = entries[node.name]
-    weights = np.abs(node.op.weight).max(axis=(0, 1, 2))
-    bits = _bits(entry.out) or rules.out_bits(node)
-    given = [entries[n.name].weights for n in (node, *after) if isinstance(n.op, Linear)]
-    weight_bits = min(_bits(choice) or rules.weight_bits for choice in given)
-    # Raising a channel shrinks the weights that read it, so short weights meet it half way.
-    share = 1 if weight_bits >= ROOMY_BITS else 0.5
-    size = np.maximum(peak / peak.max(), weights / (weights.max() or 1) * (share < 1))
-    gain = np.maximum(size, 1 / MAX_GAIN) ** -share
-    if bits < ROOMY_BITS:  # fill the range, which a binary point alone can leave half empty
-        top = (peak * gain).max() * (1 + 2.0 ** (1 - bits))
-        gain *= 2 ** np.ceil(np.log2(top)) / top
-    if not isinstance(entry.out, Format):
-        return gain
-
-    # The binary points are given: move the channels into them, this layer's before the next's.
-    gain *= 2 ** -np.ceil(np.log2(_fill(peak * gain, entry.out).max() or 1))
-    for follower in after:
-        if isinstance(follower.op, Linear):
-            read = np.abs(follower.op.weight).max(axis=(0, 1, 3))
-            gain = np.maximum(gain, _fill(read, entries[follower.name].weights))
-    sizes = ((peak, entry.out), (weights, entry.weights), (np.abs(node.op.bias), entry.bias))
-    return gain / np.maximum(np.max([_fill(size * gain, fmt) for size, fmt in sizes], axis=0), 1)
+    gain = gain * 2 ** -np.ceil(np.log2(fill(peak * gain, entry.out).max()))
+    for name, read in route.read_sizes().items():
+        gain = np.maximum(gain, fill(read, entries[name].weights))
+    sizes = ((peak, entry.out), (_made(node.op), entry.weights), (np.abs(node.op.bias), entry.bias))
+    return gain / np.maximum(np.max([fill(size * gain, fmt) for size, fmt in sizes], axis=0), 1)
 
 
-def _fill(size: np.ndarray, choice: Choice) -> np.ndarray:
-    """The share of a given format's range that ``size`` takes."""
-    return size / (max(choice.max, 1) * choice.step) if isinstance(choice, Format) else 0 * size
+def _made(op: Linear) -> np.ndarray:
+    """The largest weight of each output channel."""
+    return np.abs(op.weight).max(axis=(0, 1, 2))
 
 
 def _bits(choice: Choice) -> int | None:

@@ -3,7 +3,7 @@
 A formats file is TOML::
 
     rounding = "nearest"    # or "floor"
-    rescale = true          # scale ReLU channels to suit their formats, where that is exact
+    rescale = true          # scale inputs and ReLU channels to suit their formats, which is exact
     correct = true          # round weights and shift biases so that errors cancel
     input = "s11.7"
 
@@ -12,7 +12,6 @@ A formats file is TOML::
     out = "u8.7"            # unsigned, 8 bits, 7 of them fractional; also `pre` and `bias`
 """
 
-import json
 import os
 import re
 import tomllib
@@ -20,8 +19,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, get_args
+
+import tomli_w
 
 from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format, Rounding
@@ -70,9 +72,9 @@ class Formats:
         layers = {}
         for name, entry in table.get("layers", {}).items():
             _check_keys(entry, LayerFormats, f"layer {name!r}")
-            choices = {key: _choice(value, f"{name}.{key}") for key, value in entry.items()}
+            choices = {key: parse_choice(value, f"{name}.{key}") for key, value in entry.items()}
             layers[name] = LayerFormats(**choices)
-        given = _choice(table["input"], "input") if "input" in table else None
+        given = parse_choice(table["input"], "input") if "input" in table else None
         return cls(**{**table, "rounding": rounding, "input": given, "layers": layers})
 
     @classmethod
@@ -94,15 +96,7 @@ class Formats:
         return given(self) | {"layers": {name: given(entry) for name, entry in self.layers.items()}}
 
     def toml(self) -> str:
-        def lines(entry: Mapping[str, Any]) -> str:
-            return "".join(f"{key} = {json.dumps(value)}\n" for key, value in entry.items())
-
-        table = self.table()
-        layers = table.pop("layers")
-        return lines(table) + "".join(
-            f"\n[layers.{name if name.isidentifier() else json.dumps(name)}]\n{lines(entry)}"
-            for name, entry in layers.items()
-        )
+        return tomli_w.dumps(self.table())
 
     def by_layer(self, graph: Graph[Node]) -> dict[str, LayerFormats]:
         """The entry of each node of ``graph``; an entry that suits no node is refused."""
@@ -135,6 +129,12 @@ class Widths:
     #: ``"paper"``, a file, or its content.
     formats: FormatsSource | None = None
 
+    @property
+    def given(self) -> list[str]:
+        """The options that are set, as the command line spells them."""
+        names = [name for name, value in vars(self).items() if value is not None]
+        return [f"--{name.replace('_', '-')}" for name in names]
+
     def __post_init__(self) -> None:
         for name in ("input_bits", "weight_bits", "act_bits"):
             if (bits := getattr(self, name)) is not None and bits not in LEGAL_BITS:
@@ -144,21 +144,24 @@ class Widths:
                 )
 
 
+def bundled(name: str, *, dense: bool) -> Traversable:
+    """One of sqnet's own files for dense networks, or for the rest."""
+    return files(__package__) / f"{name}-{'dense' if dense else 'cnn'}.toml"
+
+
 def read_formats(source: FormatsSource, *, dense: bool) -> Formats:
     if isinstance(source, Formats):
         return source
     if isinstance(source, Mapping):
         return Formats.parse(source)
-    if source == "paper" and dense:
-        return Formats(input=Format(11, 7))  # the rest of the defaults are that paper's already
-    path = files(__package__) / "paper.toml" if source == "paper" else Path(source)
+    path = bundled("paper", dense=dense) if source == "paper" else Path(source)
     try:
         if table := tomllib.loads(path.read_text("utf-8-sig")):
             return Formats.parse(table)
         raise InputError("the file is empty")
     except FileNotFoundError:
         raise InputError(f"--formats takes 'paper' or a file, and {path} does not exist") from None
-    except ValueError as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
@@ -177,7 +180,7 @@ def _check_keys(table: Any, cls: type, what: str) -> None:
         raise InputError(f"{what} cannot have {unknown[0]!r}; the keys are {', '.join(legal)}")
 
 
-def _choice(value: Any, what: str) -> Choice:
+def parse_choice(value: Any, what: str) -> Choice:
     text = str(value).strip().lower()
     if text.isdecimal() and MIN_BITS <= int(text) <= MAX_BITS:
         return int(text)

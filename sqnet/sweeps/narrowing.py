@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sqnet.graph.quantised import QuantGraph
-from sqnet.quantiser.choosing import keeps_format
+from sqnet.quantiser.rules import keeps_format
 from sqnet.quantiser.widths import MIN_BITS, Formats, LayerFormats, Widths
 from sqnet.support.progress import log
 from sqnet.sweeps import tasks

@@ -1,0 +1,104 @@
+"""A retrained model in the formats of hardware that already exists."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sqnet.data.dataset import Dataset
+from sqnet.graph.errors import CheckError, InputError
+from sqnet.graph.network import INPUT, Graph, Model, Node
+from sqnet.graph.ops import Constant, Linear, Op, Window
+from sqnet.graph.quantised import QuantGraph
+from sqnet.quantiser.calibration import calibrate
+from sqnet.quantiser.quantising import Quantisation, quantise
+from sqnet.quantiser.rewriting import shift_only_means
+from sqnet.quantiser.widths import Formats, Widths
+
+
+def matched(built: QuantGraph, model: Model) -> Model:
+    """``model`` with the layer names of ``built``, if it has those layers."""
+    graph = model.graph if isinstance(model.graph, QuantGraph) else shift_only_means(model.graph)
+    if len(graph.nodes) != len(built.nodes):
+        raise InputError(f"the model has {len(graph.nodes)} layers, the design {len(built.nodes)}")
+    _check_input(built, graph)
+    pairs = list(zip(graph.nodes, built.nodes, strict=True))
+    names = {INPUT: INPUT} | {node.name: layer.name for node, layer in pairs}
+    nodes = []
+    for node, layer in pairs:
+        inputs = tuple(names[name] for name in node.inputs)
+        nodes.append(replace(node, name=layer.name, inputs=inputs, op=_as_built(node.op, layer.op)))
+        aspects = {
+            "shape": (graph.shapes[node.name], built.shapes[layer.name]),
+            "activation": (node.activation, layer.activation),
+            "operator": (_structure(nodes[-1].op), _structure(layer.op)),
+            "inputs": (inputs, layer.inputs),
+        }
+        for aspect, (ours, theirs) in aspects.items():
+            if ours != theirs:
+                raise InputError(
+                    f"layer {node.name!r} has {aspect} {ours}, and the design's has {theirs}"
+                )
+    return replace(model, graph=replace(graph, nodes=tuple(nodes)))
+
+
+def requantise(built: QuantGraph, model: Model, dataset: Dataset | None, seed: int) -> Quantisation:
+    """A `matched` model in ``built``'s formats. One that they do not suit is refused."""
+    widths = None if isinstance(model.graph, QuantGraph) else Widths(formats=Formats.of(built))
+    result = quantise(calibrate(model, dataset, seed), widths)
+    if not result.acceptable:
+        clips = [f"{n}'s weights {share:.1%}" for n, share in result.parameter_clipping.items()]
+        clips += [f"{n}'s values {share:.1%}" for n, share in result.clipping.items() if share]
+        raise CheckError(
+            f"the model does not suit this design's formats: in them it only {result.comparison}. "
+            f"The error arises mostly at {result.culprit!r}; clipped: "
+            f"{', '.join(clips) or 'nothing'}. Generate a design for it instead"
+        )
+    return replace(result, graph=_padded(built, result.graph))
+
+
+def _check_input(built: QuantGraph, graph: Graph[Node]) -> None:
+    fewer = (
+        graph.is_dense
+        and built.is_dense
+        and graph.input_shape.channels < built.input_shape.channels
+        and all(isinstance(n.op, Linear) and n.op.groups == 1 for n in graph.consumers(INPUT))
+    )
+    if graph.input_shape != built.input_shape and not fewer:
+        raise InputError(
+            f"the model's input is {graph.input_shape}, the design's {built.input_shape}"
+        )
+
+
+def _structure(op: Op) -> Any:
+    """An operator without its numbers."""
+    if isinstance(op, Linear):
+        return f"{op.window} in {op.groups} groups"
+    return "a constant" if isinstance(op, Constant) else op
+
+
+def _as_built(op: Op, built: Op) -> Op:
+    """A grouped or dilated kernel as a full one with zeros, where the hardware has a full one."""
+    if not (isinstance(op, Linear) and isinstance(built, Linear) and built.groups == 1):
+        return op
+    full = Window(op.window.extent, op.window.stride, op.window.pads)
+    if built.window != full:
+        return op
+    (down, across), inputs, outputs = op.window.dilation, op.weight.shape[2], len(op.bias)
+    weight = np.zeros((*full.kernel, inputs * op.groups, outputs), op.weight.dtype)
+    for group, run in enumerate(np.split(np.arange(outputs), op.groups)):
+        weight[::down, ::across, group * inputs : (group + 1) * inputs, run] = op.weight[..., run]
+    return Linear(weight, op.bias, full)
+
+
+def _padded(built: QuantGraph, graph: QuantGraph) -> QuantGraph:
+    """The quantised graph with zero weights for the design's inputs that the model lacks."""
+    shape = built.input_shape
+    spare = ((0, 0), (0, 0), (0, shape.channels - graph.input_shape.channels), (0, 0))
+    layers = [
+        replace(layer, op=replace(layer.op, weight=np.pad(layer.op.weight, spare)))
+        if isinstance(layer.op, Linear) and layer.inputs == (INPUT,)
+        else layer
+        for layer in graph.nodes
+    ]
+    return replace(graph, input_shape=shape, nodes=tuple(layers))
