@@ -1,9 +1,10 @@
 """New weights for hardware that already exists."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from sqnet.board.image import weights_image
-from sqnet.data.loading import calibration_data
+from sqnet.data.options import Reading
+from sqnet.data.preparing import prepare
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.importer.loading import load_model
@@ -18,8 +19,8 @@ def weights(
     output: PathLike | None = None,
     *,
     data: Any = None,
-    label: str | int | None = None,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Quantisation:
     """Quantise a retrained ``model`` in ``design``'s formats, and write its weights image.
 
@@ -32,7 +33,8 @@ def weights(
     if output is not None:
         check_file(output, "weights image")
     loaded = matched(design.graph, load_model(model))
-    result = requantise(design.graph, loaded, calibration_data(loaded, data, label, seed), seed)
+    loaded, dataset = prepare(loaded, data, kind=design.graph.kind.name, seed=seed, **reading)
+    result = requantise(design.graph, loaded, dataset, seed)
     if output is not None:
         write_file(output, weights_image(design, result.model, result.graph))
     return result

@@ -98,7 +98,7 @@ class Quantisation:
         if self.input_rescaled:
             lines.append(
                 "One format does not suit the inputs as they are, so the host scales each of them. "
-                "sqnet and its driver do that; a host of your own needs the stored offset and scale."
+                "sqnet and its driver do that; your own host needs the stored offset and scale."
             )
         if any(self.widened):
             lines.append(

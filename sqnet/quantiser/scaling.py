@@ -34,7 +34,7 @@ def scale_channels(
         gain = _balance(node.op, peak, route)
         if node.activation:
             gain = _filling(node, peak, gain, route, rules, entries)
-        if isinstance(entries[node.name].out, Format) and (node.activation or (gain != 1).any()):
+        if isinstance(entries[node.name].out, Format):
             gain = _into_formats(node, peak, gain, route, entries)
         calibration = carry(calibration, route, gain)
         scaled = replace(node.op, weight=node.op.weight * gain, bias=node.op.bias * gain)

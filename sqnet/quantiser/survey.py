@@ -8,7 +8,6 @@ from sqnet.data.dataset import Dataset
 from sqnet.golden import floating
 from sqnet.golden.comparison import members
 from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.outputs import Values
 from sqnet.running import batches
 from sqnet.support.progress import track
 
@@ -63,7 +62,9 @@ def survey(
         predicted.append(decisions)
         met = met + members(model, decisions).sum(axis=0)
 
-    labelled = [] if dataset.y is None or isinstance(graph.kind, Values) else [dataset.y[rows]]
+    labelled = []
+    if dataset.has_truth and dataset.target in ("classes", "labels"):
+        labelled.append(dataset.truth(rows))
     classes = [
         rows[places]
         for decisions in (np.concatenate(predicted), *labelled)

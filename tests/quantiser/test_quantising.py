@@ -11,7 +11,7 @@ from sqnet.golden import floating
 from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Linear, MeanPool
+from sqnet.graph.ops import Add, Linear, MeanPool
 from sqnet.graph.provenance import Provenance
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
@@ -60,7 +60,10 @@ def test_rewrites_keep_the_float_scores_and_long_words_track_them(seed):
     graph = random_graph(seed)
     x = samples_for(graph, 16)
     result = quantise(calibrated(graph, x), Widths(20, 20, 20))
-    scores = [floating.run(g, x)[1] for g in (graph, result.model.graph)]
+    scores = (
+        floating.run(graph, x)[1],
+        floating.run(result.model.graph, result.model.standardise(x))[1],
+    )
     np.testing.assert_allclose(*scores, rtol=1e-9, atol=1e-12)
     assert result.errors[graph.output.name] < 0.03  # scores have only 8 bits
     for node in result.graph.nodes:
@@ -99,15 +102,16 @@ def test_default_words_widen_until_they_agree_but_given_ones_are_obeyed():
 
 def test_a_hopeless_model_fails_naming_the_tensor():
     b = Builder((1, 1, 2))
-    b.add(Linear(np.array([[[[0.0], [1.0]]]]), np.zeros(1)), INPUT)
-    with pytest.raises(CheckError, match="mostly at 'input'"):
+    doubled = b.add(Add(), INPUT, INPUT)  # which no scaler can be undone through
+    b.add(Linear(np.array([[[[0.0], [1.0]]]]), np.zeros(1)), doubled)
+    with pytest.raises(CheckError, match=r"even at 23-bit.*mostly at 'linear2'"):
         quantise(calibrated(b.graph(), samples_for(b.graph(), 64) * [1e12, 1]))
 
 
 def test_the_layer_that_loses_accuracy_is_named_and_its_clipping_counted():
     b = Builder((1, 1, 6))
     b.linear(b.linear(b.linear(INPUT, 8, activation=RELU), 8), 3)
-    formats = {"layers": {"linear2": {"out": "s11.12"}}}
+    formats = {"rescale": False, "layers": {"linear2": {"out": "s11.12"}}}
     result = quantise(calibrated(b.graph()), Widths(formats=formats))
     assert result.culprit == "linear2"
     assert result.clipping["linear2"] > 0.5 > result.clipping["linear1"]
