@@ -1,6 +1,7 @@
 """Names that every Verilog and SystemVerilog tool takes without escaping."""
 
 import re
+from collections import Counter
 
 from sqnet.graph.errors import InputError
 
@@ -50,3 +51,20 @@ def check_top(name: str) -> None:
     else:
         return
     raise InputError(f"the top module's name {name!r} {problem}; try one like 'my_core'")
+
+
+class Namespace:
+    """Hands out legal names, each once, and none of those ``taken``."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = {*KEYWORDS, *taken}
+        self._repeats: Counter[str] = Counter()
+
+    def claim(self, wish: str) -> str:
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", wish)) or "unnamed"
+        name = stem = stem if stem[0].isalpha() else f"n{stem}"
+        while name in self._taken:
+            self._repeats[stem] += 1
+            name = f"{stem}_{self._repeats[stem]}"
+        self._taken.add(name)
+        return name

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from amaranth import Const, Mux, Shape, Signal, Value
 
 from sqnet.constraints.parts import Area
+from sqnet.hdl.attributes import suits_dsp
 from sqnet.hdl.lib.stages import Stages
 from sqnet.hdl.lib.words import add_all, resize, tree_levels
 
 #: The signed widths of a DSP48E1's two ports.
 WIDE_PORT, NARROW_PORT = 25, 18
-#: Yosys leaves shorter products in LUTs.
-SHORTEST_DSP_PRODUCT = 9
 #: A DSP's product register, then its result register.
 DSP_LATENCY = 2
 
@@ -62,11 +61,6 @@ def multiply_area(
     stages = Stages(None, "estimate")
     multiply(stages, Signal(Shape(a_bits, signed[0])), Signal(Shape(b_bits, signed[1])), soft=soft)
     return stages.area
-
-
-def suits_dsp(a_bits: int, b_bits: int) -> bool:
-    """Whether a product is large enough for synthesis to give it a DSP."""
-    return min(a_bits, b_bits) > 1 and a_bits + b_bits >= SHORTEST_DSP_PRODUCT
 
 
 def fits_dsp(a: Shape, b: Shape) -> bool:
