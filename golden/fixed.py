@@ -37,12 +37,17 @@ def encode(
     x: np.ndarray, fmt: Format, rounding: Rounding = "nearest", *, quick: bool = False
 ) -> np.ndarray:
     """Floats as codes of ``fmt``, saturated: int64, or with ``quick`` the type that `run` likes."""
-    if fmt.is_plain:
-        codes = _round(np.asarray(x, np.float64), fmt.frac, fmt, rounding)
+    if fmt.ties == "up":
+        codes = np.asarray(np.asarray(x, np.float64) / fmt.step)
+        if rounding == "nearest":
+            codes += 0.5
+        np.floor(codes, out=codes)
     else:
-        # As the runtimes of quantised models do: in float32, with ties to even.
-        steps = np.rint(np.asarray(x, np.float32) / np.float32(fmt.step))
-        codes = (steps.astype(np.float64) + fmt.zero).clip(fmt.min, fmt.max)
+        codes = np.asarray(np.asarray(x, np.float32) / np.float32(fmt.step), np.float64)
+        codes = np.rint(codes) if fmt.ties == "even" else np.trunc(codes + np.copysign(0.5, codes))
+    if fmt.zero:
+        codes += fmt.zero
+    codes = codes.clip(*fmt.limits)
     return codes.astype(np.float32 if quick and fmt.bits < 24 else np.int64)
 
 

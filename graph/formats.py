@@ -27,6 +27,11 @@ class Format:
     zero: int = 0
     #: Weights that are all −1 or 1. Arithmetic sees two bits; a memory needs only the sign.
     bipolar: bool = False
+    #: Where the host sends a tie when it encodes an input. With ``up`` it follows the graph's
+    #: rounding; otherwise it divides in float32, as the runtimes of quantised models do.
+    ties: Literal["up", "even", "away"] = "up"
+    #: Whether the host leaves out the lowest signed code, or the highest unsigned one.
+    narrow: bool = False
 
     def __post_init__(self) -> None:
         if self.bits < 1:
@@ -48,6 +53,13 @@ class Format:
         return self.min + (1 << self.bits) - 1
 
     @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest code that the host gives."""
+        if not self.narrow:
+            return self.min, self.max
+        return (self.min + 1, self.max) if self.signed else (self.min, self.max - 1)
+
+    @property
     def step(self) -> float:
         return self.scale * 2.0**-self.frac
 
@@ -64,9 +76,16 @@ class Format:
         return (codes - float(self.zero)) * self.step if self.zero else codes * self.step
 
     def json(self) -> dict[str, Any]:
-        """``bits``, ``frac`` and ``signed``; ``scale`` and ``zero`` too unless it is plain."""
-        plain = {"bits": self.bits, "frac": self.frac, "signed": self.signed}
-        return plain if self.is_plain else plain | {"scale": self.scale, "zero": self.zero}
+        """``bits``, ``frac`` and ``signed``; ``scale`` and ``zero`` unless it is plain; and
+        ``ties`` and ``narrow`` where they are set."""
+        fields: dict[str, Any] = {"bits": self.bits, "frac": self.frac, "signed": self.signed}
+        if not self.is_plain:
+            fields |= {"scale": self.scale, "zero": self.zero}
+        if self.ties != "up":
+            fields["ties"] = self.ties
+        if self.narrow:
+            fields["narrow"] = True
+        return fields
 
     def __str__(self) -> str:
         word = f"{'s' if self.signed else 'u'}{self.bits}"
