@@ -1,4 +1,4 @@
-"""The user's say in what a model's outputs mean: their names, and where the threshold lies."""
+"""The user's say in what a model's outputs mean: which is positive, and where the threshold lies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,28 +20,11 @@ ORDER_GAIN = 0.3
 _LOGIT_REACH = 40.0
 
 
-def with_labels(model: Model, labels: Sequence[str] | None) -> Model:
-    """``model`` with new names for its outputs. A name that it knows cannot move to another."""
-    if labels is None:
-        return model
-    if len(set(labels)) != len(labels) or not all(labels):
-        raise InputError(f"--labels must be distinct and not empty: {','.join(labels)!r}")
-    named = replace(model, labels=tuple(labels))
-    own = [name.casefold() for name in model.labels]
-    for index, name in enumerate(labels):
-        if name.casefold() in own and own[index] != name.casefold():
-            raise InputError(
-                f"--labels calls output {index} {name!r}, but the model's own order is "
-                f"{','.join(model.labels)}; give the names in that order"
-            )
-    return named
-
-
 def check_label_order(model: Model, dataset: Dataset) -> None:
     """Refuse labels that the data's own classes show to be in the wrong order."""
     from scipy.optimize import linear_sum_assignment
 
-    if not isinstance(model.graph.kind, Classes) or dataset.y is None:
+    if dataset.target != "classes" or dataset.y is None:
         return
     # As many of each class, so that a rare one counts.
     present, y = np.unique(dataset.y), dataset.y

@@ -5,17 +5,17 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from sqnet.board.package import check_board
 from sqnet.constraints.parts import DEFAULT_PART, part
-from sqnet.data.loading import calibration_data
+from sqnet.data.options import Reading
+from sqnet.data.preparing import prepare
 from sqnet.decisions import (
     check_label_order,
     check_threshold,
-    with_labels,
     with_positive,
     with_threshold,
 )
@@ -23,10 +23,10 @@ from sqnet.delivery import DEFAULT_TOP, FORMATS_FILE, write_design
 from sqnet.graph.design import MANIFEST, Design, Details
 from sqnet.graph.errors import InputError
 from sqnet.hdl.names import check_top
-from sqnet.hdl.planning import Hardware, plan
+from sqnet.hdl.planning import Hardware, check_fit, plan
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
-from sqnet.quantiser.quantising import quantise
+from sqnet.quantiser.quantising import check_widths, quantise
 from sqnet.quantiser.widths import FormatsSource, Widths, read_formats
 from sqnet.support.output import PathLike, check_folder
 from sqnet.support.progress import log
@@ -41,16 +41,19 @@ def generate(
     output: PathLike,
     *,
     data: Any = None,
-    label: str | int | None = None,
+    kind: str | None = None,
     sharing: int | None = None,
     multipliers: int | None = None,
+    part: str | None = None,
     fit: str | None = None,
+    max_cycles: int | None = None,
     weight_bits: int | None = None,
     act_bits: int | None = None,
     input_bits: int | None = None,
     formats: FormatsSource | None = None,
     weights: str = "reloadable",
     pipeline: bool = False,
+    stages: int | None = None,
     labels: Sequence[str] | None = None,
     positive: str | None = None,
     threshold: float | None = None,
@@ -59,45 +62,51 @@ def generate(
     clock_mhz: float | None = None,
     self_test_data: bool = False,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Design:
     """Quantise ``model`` on ``data`` and write its Verilog, with all that goes with it.
 
-    ``model`` is an ONNX file, a bundled name, a fitted scikit-learn classifier or a `Model`.
+    ``model`` is an ONNX or TFLite file, a bundled name, a fitted scikit-learn estimator or a
+    `Model`. ``kind`` is the command line's ``--output``: classes, multilabel or values.
     The folder holds none of ``data`` unless ``self_test_data`` asks for a few samples.
     """
-    options = _options(locals())
-    hardware = Hardware(sharing, multipliers, fit, weights, pipeline)
+    options = _options(locals() | reading)
+    hardware = Hardware(sharing, multipliers, fit, weights, pipeline, part=part, max_cycles=max_cycles, stages=stages, board=board)
     widths = Widths(input_bits, weight_bits, act_bits, formats)
     check_top(top)
     check_board(board, clock_mhz, self_test=self_test_data)
     check_folder(output, [MANIFEST, FORMATS_FILE])
     check_threshold(threshold)
 
-    loaded = with_labels(load_model(model), labels)
+    loaded = load_model(model)
+    check_widths(loaded, widths)
     if formats is not None:
         widths = replace(widths, formats=read_formats(formats, dense=loaded.graph.is_dense))
-    dataset = calibration_data(loaded, data, label, seed)
-    if labels:
+    loaded, dataset = prepare(loaded, data, kind=kind, labels=labels, seed=seed, **reading)
+    if labels and dataset:
         check_label_order(loaded, dataset)
     loaded = with_threshold(with_positive(loaded, positive), threshold)
-    quantisation = quantise(calibrate(loaded, dataset, seed), widths)
-    planned = plan(quantisation.graph, hardware)
+    self_test = None
+    if self_test_data:
+        if not dataset:
+            raise InputError("--self-test-data takes its samples from --data, so give that too")
+        self_test = dataset.samples(slice(SELF_TEST_SAMPLES))
 
-    if overflows := planned.area.overflows(part(fit or DEFAULT_PART)):
-        problem = f"does not fit the {fit or DEFAULT_PART}: it needs about {', '.join(overflows)}"
-        if board:
-            raise InputError(f"the design {problem}; try --fit {DEFAULT_PART}")
-        log.warning("The design %s", problem)
-    chosen = np.arange(min(len(dataset), SELF_TEST_SAMPLES))
+    quantisation = quantise(calibrate(loaded, dataset, seed), widths)
+    if not quantisation.acceptable:
+        log.warning("At these word lengths, fixed point %s", quantisation.comparison)
+    planned = plan(quantisation.graph, hardware)
+    check_fit(planned, hardware)
     return write_design(
         quantisation.model,
         planned,
         output,
         top=top,
         details=Details(command_line(_plain(model), options), options, quantisation.report()),
+        part=hardware.target,
         board=board,
         clock_mhz=clock_mhz,
-        self_test=dataset.samples(chosen) if self_test_data else None,
+        self_test=self_test,
     )
 
 
@@ -105,15 +114,17 @@ def command_line(model: str, options: Mapping[str, Any], output: str = "DIR") ->
     """The shell command that passes ``options`` to `generate`."""
     words = ["sqnet", "generate", model, "-o", output]
     for name, value in options.items():
-        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        option = "--output" if name == "kind" else f"--{name.replace('_', '-')}"
+        words += [option] if value is True else [option, str(value)]
     return shlex.join(words)
 
 
 def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `generate`'s keywords that are not its defaults, as JSON values."""
     options = {}
-    for name, default in (generate.__kwdefaults__ or {}).items():
-        value = arguments[name]
+    defaults = (generate.__kwdefaults__ or {}) | dict.fromkeys(Reading.__annotations__)
+    for name, default in defaults.items():
+        value = arguments.get(name)
         if value is None:
             continue
         if name in _SOURCES:

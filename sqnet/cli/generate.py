@@ -1,28 +1,54 @@
 """``sqnet generate``."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 import sqnet
-from sqnet.cli.common import Data, Json, Label, ModelSource, Seed, show, table
+from sqnet.cli.common import (
+    Data,
+    Folder,
+    Json,
+    Labels,
+    ModelSource,
+    Output,
+    Seed,
+    Threshold,
+    folder_and_kind,
+    names,
+    show,
+    table,
+)
+from sqnet.cli.reading import reads_data
+from sqnet.constraints import reading as targets
 
-if TYPE_CHECKING:
-    from sqnet.graph.design import Design
+_PARTS, _BOARDS = (", ".join(targets.names(kind)) for kind in ("part", "board"))
 
 
+@reads_data
 def command(
     model: ModelSource,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The design folder to write.")],
+    folder: Folder = None,
     data: Data = None,
-    label: Label = None,
+    output: Output = None,
+    labels: Labels = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="The disease's class. Default: the model's, or 1."),
+    ] = None,
+    threshold: Threshold = None,
+    part: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help=f"{_PARTS}. Default: xc7z020.")
+    ] = None,
     sharing: Annotated[
         int | None, typer.Option(help="Divide the multipliers by this. Default: dense 1, CNN 16.")
     ] = None,
     multipliers: Annotated[int | None, typer.Option(help="The most multipliers to use.")] = None,
     fit: Annotated[
-        str | None, typer.Option(metavar="PART", help="The fastest design that fits: xc7z020.")
+        str | None, typer.Option(metavar="PART", help="The fastest design that fits this part.")
+    ] = None,
+    max_cycles: Annotated[
+        int | None, typer.Option(metavar="N", help="The smallest design within this latency.")
     ] = None,
     weight_bits: Annotated[int | None, typer.Option(help="Default: dense 7, CNN 16.")] = None,
     act_bits: Annotated[
@@ -34,13 +60,15 @@ def command(
     ] = None,
     weights: Annotated[str, typer.Option(help="reloadable or constant.")] = "reloadable",
     pipeline: Annotated[
-        bool, typer.Option("--pipeline", help="Pipeline a dense network for a faster clock.")
+        bool, typer.Option("--pipeline", help="Pipeline a dense network for the fastest clock.")
     ] = False,
-    labels: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Class names, in output order.")
+    stages: Annotated[
+        int | None, typer.Option(metavar="N", help="Give a dense network exactly this latency.")
     ] = None,
     top: Annotated[str, typer.Option(help="Name of the top module.")] = "sqnet_core",
-    board: Annotated[str | None, typer.Option(help="Add a Vivado build for: pynq-z2.")] = None,
+    board: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help=f"Add a top and pins for: {_BOARDS}.")
+    ] = None,
     clock_mhz: Annotated[
         float | None, typer.Option(help="Clock to constrain. Default: from the logic delay.")
     ] = None,
@@ -50,49 +78,53 @@ def command(
     ] = False,
     seed: Seed = 0,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Quantise a model and write its Verilog."""
-    options = {name: value for name, value in locals().items() if name != "as_json"}
-    options["labels"] = labels and [name.strip() for name in labels.split(",")]
-    design = sqnet.generate(**options)
+    options = {name: value for name, value in locals().items() if name not in _NOT_KEYWORDS}
+    folder, kind = folder_and_kind(folder, output)
+    design = sqnet.generate(model, folder, kind=kind, labels=names(labels), **options, **reading)
     show(as_json, design.manifest(), _describe(design))
 
 
-def _describe(design: "Design") -> str:
+_NOT_KEYWORDS = ("model", "folder", "output", "labels", "as_json", "reading")
+
+
+def _describe(design: Any) -> str:
     graph, details, timing = design.graph, design.details, design.timing
-    measured, area = details["quantisation"], details["estimated_area"]
-    rows: list[tuple[object, ...]] = [("input", graph.input_shape, "", graph.input_format)]
-    rows += [(n.name, graph.shapes[n.name], n.weight_format or "", n.out) for n in graph.nodes]
-    figures = [
-        (*row, f"{measured['clipping'][row[0]]:.3%}", f"{measured['errors'][row[0]]:.2%}")
-        for row in rows
-    ]
-    lines = [table(("Tensor", "Shape", "Weights", "Values", "Clipped", "Error"), figures), ""]
-    lines += [
-        f"{share:.1%} of {name}'s weights and biases are clipped."
-        for name, share in measured["parameter_clipping"].items()
-    ]
-    if any(measured["widened"]):
-        lines.append(
-            "The default words agreed with float on under 99%, so they were widened: "
-            "weights by {} bits and values by {}.".format(*measured["widened"])
-        )
-    lines.append(
-        f"Fixed point agrees with float on {measured['agreement']:.1%} of {measured['samples']} "
-        f"calibration samples; the error in probability is at most {measured['max_error']:.2g}, "
-        f"and arises mostly at {measured['culprit']}."
-    )
-    if details.get("synthetic"):
+    measured, area = details.quantisation, details.estimated_area
+    header = ["Tensor", "Shape", "Weights", "Values"]
+    rows = [["input", graph.input_shape, "", graph.input_format]]
+    rows += [[n.name, graph.shapes[n.name], n.weight_format or "", n.out] for n in graph.nodes]
+    if not measured["came_quantised"]:
+        header += ["Clipped", "Error"]
+        for row in rows:
+            row += [f"{measured['clipping'][row[0]]:.3%}", f"{measured['errors'][row[0]]:.2%}"]
+    lines = [table(header, rows), "", *measured["summary"]]
+    if details.synthetic:
         lines.append("This model was trained on synthetic data only.")
     parameters, macs = (sum(map(count, graph.nodes)) for count in (graph.parameters, graph.macs))
+    cells = [f"{count:,g} {name.upper()}" for name, count in area.items() if count or name != "uram"]
     return "\n".join(
         [
             *lines,
             f"Model:     {parameters:,} parameters, {macs:,} multiply-accumulates per sample",
-            f"Hardware:  {details['hardware']['text']}",
+            f"Output:    {_result(design)}",
+            f"Hardware:  {details.hardware['text']}",
             f"Cycles:    latency {timing.latency_cycles:,}, interval {timing.interval_cycles:,}",
-            f"Estimated: {area['lut']:,} LUT, {area['ff']:,} FF, {area['dsp']} DSP, "
-            f"{area['bram']:g} BRAM tiles",
+            f"Estimated: {', '.join(cells)} on the {design.part.name}",
             f"Verilog:   {', '.join(map(str, design.source_paths))}",
         ]
     )
+
+
+def _result(design: Any) -> str:
+    model, kind = design.model, design.graph.kind.name
+    if kind == "values":
+        return f"values, {design.graph.output_shape}"
+    text = f"{kind}, {', '.join(model.labels[:12])}{', ...' if model.labels[12:] else ''}"
+    if threshold := design.details.options.get("threshold"):
+        positive = 1 if model.positive is None else model.positive
+        chosen = repr(model.labels[positive]) if kind == "classes" else "each"
+        text += f"; {chosen} above a probability of {threshold:g}"
+    return text

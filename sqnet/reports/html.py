@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 
 from sqnet.reports.metrics import percent
+from sqnet.support import cache
+
+with cache.redirected():  # matplotlib chooses the folder of its font cache as it is imported
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -43,6 +46,11 @@ def chart(draw: Callable[[Figure], Any], alt: str, size: tuple[float, float] = (
         draw(figure)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return embed(svg.getvalue(), "svg+xml", alt)
+
+
+def palette(colours: str) -> bytes:
+    """The 256 RGB entries of one of matplotlib's colour maps."""
+    return matplotlib.colormaps[colours](range(256), bytes=True)[:, :3].tobytes()
 
 
 def embed(image: bytes, kind: str, alt: str) -> Markup:

@@ -1,5 +1,6 @@
 """Diagnostic statistics as JSON values. Rates are fractions, and None where nothing was counted."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ RATES = {
 
 def percent(rate: float | None) -> str:
     return "n/a" if rate is None else f"{rate:.2%}"
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def confusion(y: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -39,8 +45,7 @@ def rates(matrix: np.ndarray, positive: int | None) -> dict[str, float | None]:
     """`RATES` of a confusion matrix: ``positive`` against the rest, or with None the class mean."""
     if positive is None:
         each = [rates(matrix, i) for i in np.flatnonzero(matrix.sum(axis=1)).tolist()]
-        known = {name: [rate for r in each if (rate := r[name]) is not None] for name in RATES}
-        return {name: float(np.mean(found)) if found else None for name, found in known.items()}
+        return {name: mean_of_known(one[name] for one in each) for name in RATES}
     counts = _counts(matrix, positive)
     return {name: hits / count if count else None for name, (hits, count) in counts.items()}
 

@@ -8,20 +8,35 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from sqnet.data.dataset import Dataset
-from sqnet.golden import fixed, floating
+from sqnet.golden import fixed, floating, reference
+from sqnet.golden.comparison import compare
+from sqnet.graph.quantised import QuantGraph
 from sqnet.golden.clipping import clipped_inputs, clipped_outputs
 from sqnet.graph.design import Design
 from sqnet.graph.network import INPUT
-from sqnet.running import Outputs, batches, one_thread, outputs
+from sqnet.running import Outputs, batches, one_thread, outputs, run_fixed
 from sqnet.support.progress import track
 
 
+#: `Comparison`'s figures that an evaluation repeats.
+_DIFFERENCES = ("agreement", "class_agreement", "relative_error", "max_error", "mean_error")
+#: A layer's figures against float.
+_ERRORS = ("max_error", "rms_error", "relative_error", "clipped", "clipped_share")
+
+
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    floating: Outputs
+class Runs:
+    #: None for a model that came quantised.
+    floating: Outputs | None
     fixed: Outputs
-    #: JSON values for the input and each layer.
+    #: JSON values: how the results differ, and the facts of the input and of each layer.
+    differences: dict[str, Any]
     layers: list[dict[str, Any]]
+
+    @property
+    def sides(self) -> dict[str, Outputs]:
+        named = {"Float": self.floating, "Fixed point": self.fixed}
+        return {name: run for name, run in named.items() if run is not None}
 
 
 @dataclass(frozen=True)
@@ -53,9 +68,14 @@ class _Tally:
 
 
 @one_thread
-def compare(design: Design, dataset: Dataset, rows: np.ndarray) -> Comparison:
+def run_both(design: Design, dataset: Dataset, rows: np.ndarray) -> Runs:
     """One pass over ``rows``. A layer's error includes what earlier layers handed to it."""
     model, graph = design.model, design.graph
+    if isinstance(model.graph, QuantGraph):
+        layers = [layer | dict.fromkeys(_ERRORS) for layer in _layers(design)]
+        run = run_fixed(model, graph, dataset, rows)
+        return Runs(None, run, dict.fromkeys(_DIFFERENCES), layers)
+
     tallies = {name: _Tally() for name in graph.shapes}
     results, groups = [], batches(graph, len(rows))
     # numpy releases the lock, so threads use every core; joblib reads only a few batches ahead.
@@ -64,32 +84,35 @@ def compare(design: Design, dataset: Dataset, rows: np.ndarray) -> Comparison:
     for found, result in track(done, "Evaluating", len(groups)):
         tallies = {name: tally + found[name] for name, tally in tallies.items()}
         results.append(result)
-    exact_classes, classes, exact_scores, scores = map(np.concatenate, zip(*results, strict=True))
-    return Comparison(
-        outputs(model, exact_classes, exact_scores.astype(np.float64)),
-        outputs(model, classes, scores),
+    columns = [np.concatenate(column) for column in zip(*results, strict=True)]
+    exact, rounded = outputs(model, *columns[:2]), outputs(model, *columns[2:])
+    compared = compare(model, exact, rounded).json()
+    return Runs(
+        exact,
+        rounded,
+        {name: compared[name] for name in _DIFFERENCES},
         [layer | tallies[layer["name"]].figures() for layer in _layers(design)],
     )
 
 
-def evidence(result: Outputs) -> np.ndarray:
-    """(samples, classes) values to rank samples by. Two outputs compete, so their gap counts."""
-    p = result.probabilities
-    return p - p[:, ::-1] if p.shape[1] == 2 else p
-
-
 def _batch(design: Design, raw: np.ndarray) -> tuple[dict[str, _Tally], tuple[np.ndarray, ...]]:
-    """Each tensor's tally; and the classes, then the scores, in float and in fixed point."""
-    graph, x = design.graph, design.model.standardise(raw)
-    fmt = graph.input_format
+    """Each tensor's tally; and the decisions and scores in float, then in fixed point."""
+    model, graph = design.model, design.graph
+    x, fmt = model.standardise(raw), graph.input_format
     codes = fixed.encode(x, fmt, graph.rounding)
-    tallies = {INPUT: _Tally.of(x, codes * fmt.step, clipped_inputs(x, fmt))}
-    traces = zip(floating.trace(design.model.graph, x), fixed.trace(graph, codes), strict=True)
+    tallies = {INPUT: _Tally.of(x, fmt.decode(codes), clipped_inputs(x, fmt))}
+    traces = zip(floating.trace(model.graph, x), fixed.trace(graph, codes), strict=True)
     for (_, exact_total, exact), (layer, total, out) in traces:
-        rounded, sums = out * layer.out.step, (exact_total, total)
+        rounded = layer.out.decode(out)
         tallies[layer.name] = _Tally.of(exact, rounded, clipped_outputs(graph, layer, total, out))
-    decided = (floating.decide(design.graph, totals) for totals in sums)
-    return tallies, (*decided, exact[:, 0, 0], rounded[:, 0, 0])
+        if layer is graph.output:
+            result = (
+                floating.decide(model.graph, exact_total),
+                exact.reshape(len(x), -1).astype(np.float64),
+                reference.decide(graph, total),
+                rounded.reshape(len(x), -1),
+            )
+    return tallies, result
 
 
 def _layers(design: Design) -> Iterator[dict[str, Any]]:
@@ -100,7 +123,7 @@ def _layers(design: Design) -> Iterator[dict[str, Any]]:
         yield {
             "name": name,
             "shape": list(shape),
-            "activation": node.activation.kind if node and node.activation else None,
+            "activation": node.activation.name if node and node.activation else None,
             "weight_format": str(node.weight_format) if node and node.weight_format else None,
             "format": str(graph.formats[name]),
             "parameters": graph.parameters(node) if node else 0,
