@@ -1,6 +1,5 @@
 """The user's say in what a model's outputs mean: which is positive, and where the threshold lies."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,6 @@
 """From a model to a design folder."""
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any, Unpack
 import numpy as np
 
 from sqnet.board.package import check_board
-from sqnet.constraints.parts import DEFAULT_PART, part
 from sqnet.data.options import Reading
 from sqnet.data.preparing import prepare
 from sqnet.decisions import (
@@ -28,6 +26,7 @@ from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import check_widths, quantise
 from sqnet.quantiser.widths import FormatsSource, Widths, read_formats
+from sqnet.support.commands import command_line
 from sqnet.support.output import PathLike, check_folder
 from sqnet.support.progress import log
 
@@ -71,7 +70,17 @@ def generate(
     The folder holds none of ``data`` unless ``self_test_data`` asks for a few samples.
     """
     options = _options(locals() | reading)
-    hardware = Hardware(sharing, multipliers, fit, weights, pipeline, part=part, max_cycles=max_cycles, stages=stages, board=board)
+    hardware = Hardware(
+        sharing,
+        multipliers,
+        fit,
+        weights,
+        pipeline,
+        part=part,
+        max_cycles=max_cycles,
+        stages=stages,
+        board=board,
+    )
     widths = Widths(input_bits, weight_bits, act_bits, formats)
     check_top(top)
     check_board(board, clock_mhz, self_test=self_test_data)
@@ -108,15 +117,6 @@ def generate(
         clock_mhz=clock_mhz,
         self_test=self_test,
     )
-
-
-def command_line(model: str, options: Mapping[str, Any], output: str = "DIR") -> str:
-    """The shell command that passes ``options`` to `generate`."""
-    words = ["sqnet", "generate", model, "-o", output]
-    for name, value in options.items():
-        option = "--output" if name == "kind" else f"--{name.replace('_', '-')}"
-        words += [option] if value is True else [option, str(value)]
-    return shlex.join(words)
 
 
 def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:

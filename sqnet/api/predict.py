@@ -85,7 +85,9 @@ def _answers(model: Model, result: Outputs) -> Iterator[dict[str, Any]]:
         case Classes():
             return ({"label": model.labels[index], "scores": row} for index, row in pairs)
         case MultiLabel():
-            return ({"labels": list(compress(model.labels, on)), "scores": row} for on, row in pairs)
+            return (
+                {"labels": list(compress(model.labels, on)), "scores": row} for on, row in pairs
+            )
         case Values():
             return ({"values": row} for row in scores)
         case _:

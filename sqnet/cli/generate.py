@@ -104,7 +104,9 @@ def _describe(design: Any) -> str:
     if details.synthetic:
         lines.append("This model was trained on synthetic data only.")
     parameters, macs = (sum(map(count, graph.nodes)) for count in (graph.parameters, graph.macs))
-    cells = [f"{count:,g} {name.upper()}" for name, count in area.items() if count or name != "uram"]
+    cells = [
+        f"{count:,g} {name.upper()}" for name, count in area.items() if count or name != "uram"
+    ]
     return "\n".join(
         [
             *lines,

@@ -42,7 +42,9 @@ def for_result(
     for index in range(len(names)) if dataset.positive is None else [dataset.positive]:
         if dataset.target == "labels":
             truth = y[:, index] == 1
-            ranked = [(r.probabilities[:, index], r.decisions[:, index] == 1) for r in sides.values()]
+            ranked = [
+                (r.probabilities[:, index], r.decisions[:, index] == 1) for r in sides.values()
+            ]
         else:
             truth = y == index
             ranked = [(evidence(r)[:, index], r.decisions == index) for r in sides.values()]

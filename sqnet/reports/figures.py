@@ -4,8 +4,8 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from sqnet.graph.network import Model
 from sqnet.data.dataset import Dataset
+from sqnet.graph.network import Model
 from sqnet.reports.metrics import RATES, mean_of_known, scores
 from sqnet.running import Outputs
 
@@ -63,7 +63,9 @@ def _masks(model: Model, y: np.ndarray, values: np.ndarray) -> tuple[np.ndarray,
 def _label_figures(y: np.ndarray, run: Outputs) -> dict[str, Any]:
     each = [
         scores(truth, decided, 2, 1, np.stack([-probability, probability], axis=1))
-        for truth, decided, probability in zip(y.T, run.decisions.T, run.probabilities.T, strict=True)
+        for truth, decided, probability in zip(
+            y.T, run.decisions.T, run.probabilities.T, strict=True
+        )
     ]
     return {
         **{name: mean_of_known(one[name] for one in each) for name in (*RATES, "auc")},

@@ -9,14 +9,13 @@ from joblib import Parallel, delayed
 
 from sqnet.data.dataset import Dataset
 from sqnet.golden import fixed, floating, reference
-from sqnet.golden.comparison import compare
-from sqnet.graph.quantised import QuantGraph
 from sqnet.golden.clipping import clipped_inputs, clipped_outputs
+from sqnet.golden.comparison import compare
 from sqnet.graph.design import Design
 from sqnet.graph.network import INPUT
+from sqnet.graph.quantised import QuantGraph
 from sqnet.running import Outputs, batches, one_thread, outputs, run_fixed
 from sqnet.support.progress import track
-
 
 #: `Comparison`'s figures that an evaluation repeats.
 _DIFFERENCES = ("agreement", "class_agreement", "relative_error", "max_error", "mean_error")

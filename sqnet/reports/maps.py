@@ -48,7 +48,8 @@ def examples(
     if dataset.target == "classes":
         rows = rows[np.unique(dataset.truth(rows), return_index=True)[1]]
     return [
-        _example(design, dataset, row, number, names) for number, row in enumerate(rows[:SAMPLES], 1)
+        _example(design, dataset, row, number, names)
+        for number, row in enumerate(rows[:SAMPLES], 1)
     ]
 
 
