@@ -1,4 +1,4 @@
-"""The user's say in what a model's outputs mean: which is positive, and where the threshold lies."""
+"""The user's say in what outputs mean: which is positive, and where the threshold lies."""
 
 from dataclasses import replace
 
