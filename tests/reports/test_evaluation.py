@@ -63,19 +63,24 @@ def test_a_report_replaces_only_a_report(wbc_design, tmp_path):
         sqnet.evaluate(wbc_design, output=path)
 
 
-def test_an_image_report_has_maps_but_no_file_names(tmp_path):
+def test_a_report_shows_scans_only_when_asked_and_never_their_names(tmp_path):
     labels = ("<b>$a^$", "R&D")
     for i, x in enumerate(load("phantom", size=8).samples(range(6))):
         (folder := tmp_path / "scans" / labels[i % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray((x[..., 0] * 255).astype(np.uint8)).save(folder / f"secret{i}.png")
     model = Model(faa_cnn(8, 8, channels=(2, 2, 3)), labels)
-    design = sqnet.generate(model, tmp_path / "design", data=tmp_path / "scans")
-    result = sqnet.evaluate(design, tmp_path / "scans", output=tmp_path / "a.html")
-    page = (tmp_path / "a.html").read_text()
+    scans, path = tmp_path / "scans", tmp_path / "a.html"
+    design = sqnet.generate(model, tmp_path / "design", data=scans, input_range="0,1")
+    sqnet.evaluate(design, scans, output=path, title="<i>Ours")
+    page = path.read_text()
+    assert "data:image/png" not in page
+    assert "<h1>&lt;i&gt;Ours</h1>" in page and "scans, all rows: 6 samples" in page
+
+    result = sqnet.evaluate(design, scans, output=path, embed_samples=True)
+    page = path.read_text()
     assert page.count('alt="Attention map') == page.count('alt="The input image') == 2
-    assert 'alt="Channel 0' in page and "&lt;b&gt;$a^$" in page
+    assert 'alt="Channel 0' in page and 'alt="Colour key' in page and "&lt;b&gt;$a^$" in page
     assert "<b>" not in page and "secret" not in page + json.dumps(result)
-    assert "did not train this model" in page
 
 
 def test_several_classes_are_averaged_unless_one_is_positive(tmp_path):
