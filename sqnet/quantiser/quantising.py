@@ -12,7 +12,7 @@ from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Model
 from sqnet.graph.ops import Constant
-from sqnet.graph.outputs import Values
+from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import Arithmetic, Layer, QuantGraph
 from sqnet.quantiser.calibration import Calibration, kept_in
 from sqnet.quantiser.choosing import input_format
@@ -174,11 +174,9 @@ def _widen(calibration: Calibration, rules: Rules) -> Quantisation:
 
 
 def _suffices(result: Quantisation, rules: Rules) -> bool:
-    """Scores count too: in a result of values, and while some values are shorter than the rest."""
+    """A class is judged by decisions alone, unless some values are shorter than the rest."""
     assert result.comparison
-    scores_count = (
-        isinstance(rules.graph.kind, Values) or rules.shortest_value_bits < rules.value_bits
-    )
+    scores_count = not isinstance(rules.graph.kind, Classes) or rules.has_short_values
     close = result.comparison.relative_error <= AIMED_ERROR
     return result.acceptable and (close or not scores_count)
 
@@ -187,8 +185,7 @@ def _wider(rules: Rules) -> list[Rules]:
     """The next word lengths to try."""
     weights = replace(rules, extra_weight_bits=rules.extra_weight_bits + WIDENING_STEP)
     values = replace(rules, extra_value_bits=rules.extra_value_bits + WIDENING_STEP)
-    some_short = rules.shortest_value_bits < rules.value_bits
-    if some_short and rules.weight_bits >= rules.shortest_value_bits + AMPLE_LEAD:
+    if rules.has_short_values and rules.weight_bits >= rules.shortest_value_bits + AMPLE_LEAD:
         return [values]
     return [r for r in (weights, values) if max(r.weight_bits, r.value_bits) in LEGAL_BITS]
 

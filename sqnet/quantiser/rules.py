@@ -59,6 +59,10 @@ class Rules:
         return max(self.defaults.values, self.shortest_value_bits)
 
     @property
+    def has_short_values(self) -> bool:
+        return self.shortest_value_bits < self.value_bits
+
+    @property
     def input_bits(self) -> int:
         return self.widths.input_bits or self.widths.act_bits or self.value_bits
 
