@@ -411,6 +411,7 @@ class _Drawing:
                 return self.linear(x, outputs, self.window(shape), groups)
             case "depthwise":
                 window = self.window(shape, same=self.chance(0.6))
+                window = self.pick(*[window] * 6, Window(), self.whole(x))
                 return self.linear(x, shape.channels * self.pick(1, 1, 2), window, shape.channels)
             case "add":
                 channels = self.pick(*[shape.channels] * 5, 1)
@@ -428,13 +429,22 @@ class _Drawing:
                 return self.add(Copy(), x)
             case "concat":
                 parts = [x, *(self.partner(x) for _ in range(self.pick(1, 1, 2)))]
+                if self.chance(0.1):
+                    parts.append(x)
                 return self.add(Concat(), *self.rng.permutation(parts).tolist())
             case "maxpool":
                 return self.add(MaxPool(self.window(shape)), x)
+            case "meanpool" if self.chance(0.2):  # How importers pad, shift and crop.
+                pads = [self.between(-1 if "crop" in self.allowed else 0, 2) for _ in range(4)]
+                if self.form == "signal":
+                    pads[0] = pads[2] = 0
+                return self.mean(x, Window(stride=(1, self.between(1, 2)), pads=tuple(pads)))
             case "meanpool":
                 return self.mean(x, self.window(shape))
             case "upsample":
                 return self.add(Upsample(self.factors()), x)
+            case "unfold" if self.chance(0.15):
+                return self.add(Unfold((1, shape.channels)), x)
             case "unfold":
                 rows, columns = factors = self.factors()
                 window = self.pick(self.window(shape), self.window(shape), self.whole(x))

@@ -3,6 +3,7 @@
 import logging
 import subprocess
 from collections.abc import Mapping, Sequence
+from importlib import resources
 from pathlib import Path
 
 from filelock import FileLock
@@ -38,6 +39,18 @@ VERILATOR_FLAGS = (
     # Two-state simulation has no X: random values stand in, so that relying on one fails.
     *("--x-assign", "unique", "--x-initial", "unique"),
 )
+#: Gives a Verilator model's registers those random values.
+RANDOM_START = "+verilator+rand+reset+2"
+
+
+def seed_argument(seed: int) -> str:
+    """Verilator takes seeds from 1 to 2**31 - 1; Icarus ignores this."""
+    return f"+verilator+seed+{seed % (2**31 - 1) + 1}"
+
+
+def resource(name: str) -> bytes:
+    """A template or a C++ file of this package."""
+    return resources.files("sqnet.verification").joinpath(name).read_bytes()
 
 
 def icarus(tool: Tool, sources: Sequence[Source], top: str, flags: Sequence[str] = ()) -> Path:
@@ -72,7 +85,9 @@ def verilator(
     files = {"control.vlt": f"`verilator_config\n{control}\n".encode()} | _named(sources)
     command = [str(tool.path), *VERILATOR_FLAGS, "--top-module", top, *flags, *files]
     files |= {"main.cpp": main, "Makefile": MAKEFILE.format(link=link.replace("$", "$$")).encode()}
-    runtime = cache.root() / f"runtime-{cache.digest([str(tool.path), tool.version, MAKEFILE])}"
+    runtime = (
+        cache.writable_root() / f"runtime-{cache.digest([str(tool.path), tool.version, MAKEFILE])}"
+    )
     level = "-O2" if long else "-O0"
     make_command = ["make", "-s", f"-j{cores()}", f"RUNTIME={runtime}", f"LEVEL={level}"]
 

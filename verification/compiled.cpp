@@ -1,13 +1,12 @@
 // Streams samples through compiled.v.j2 at full rate. Run by compiled.py.
 //
-// Arguments: samples, pixels in each, channels in each of those, bits in each of those, and the
-// cycles to wait for a result. In: 32-bit codes. Out: each result, padded to 32-bit words.
+// Arguments: the result beats to wait for, the beats in a sample, the bytes in one of those, and
+// the cycles to wait for a result. In: the beats. Out: the result beats, padded to 32-bit words.
 
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <vector>
 
 #include "Vtop.h"
 #include "verilated.h"
@@ -15,31 +14,18 @@
 double sc_time_stamp() { return 0; }
 
 // A port is a little-endian integer or an array of words, so bytes go straight in and out.
-template <class Port> static void pack(Port& port, const uint32_t* codes, int count, int bits) {
-    uint32_t words[sizeof port / 4 + 2] = {}, *word = words;
-    uint64_t held = 0, mask = (uint64_t{1} << bits) - 1;
-    for (int i = 0, filled = 0; i < count; i++) {
-        held |= (codes[i] & mask) << filled;
-        if ((filled += bits) >= 32) *word++ = held, held >>= 32, filled -= 32;
-    }
-    *word = held;
-    std::memcpy(static_cast<void*>(&port), words, sizeof port);
-}
-
 int main(int, char** argv) {
-    const int64_t samples = atoll(argv[1]), pixels = atoll(argv[2]), channels = atoll(argv[3]);
-    const int64_t bits = atoll(argv[4]), patience = atoll(argv[5]);
+    const int64_t due = atoll(argv[1]), pixels = atoll(argv[2]), bytes = atoll(argv[3]);
+    const int64_t patience = atoll(argv[4]);
     setvbuf(stdin, nullptr, _IOFBF, 1 << 16);
     Verilated::threadContextp()->threads(1);
     Vtop core;
     for (int edge = 0; edge < 4; edge++) core.aclk = edge & 1, core.eval();
     core.start = 1;
 
-    std::vector<uint32_t> beat(channels);
     uint32_t result[(sizeof core.m_axis_tdata + 3) / 4] = {};
-    for (int64_t taken = 0, pixel = 0, idle = 0; taken < samples && idle++ < patience;) {
-        if (core.wanted && (core.next_valid = fread(beat.data(), 4 * channels, 1, stdin))) {
-            pack(core.next_data, beat.data(), channels, bits);
+    for (int64_t taken = 0, pixel = 0, idle = 0; taken < due && idle++ < patience;) {
+        if (core.wanted && (core.next_valid = fread(&core.next_data, bytes, 1, stdin))) {
             core.next_last = ++pixel == pixels;
             if (core.next_last) pixel = 0;
         }

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import assert_never
 
 import numpy as np
 
-from sqnet.golden.fixed import finish
+from sqnet.golden import reference
+from sqnet.graph.formats import Format
 from sqnet.graph.ops import Linear
+from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.verification.harness import Trace
 from sqnet.verification.monitors import first_beats, inside
@@ -19,10 +22,18 @@ BREAKPOINTS = {"sqish": (-2, 0), "logsqnl": (-2, 0, 2)}
 Bins = Iterator[tuple[str, np.ndarray | bool]]
 
 
-def breakpoints(graph: QuantGraph, layer: Layer) -> dict[int, int]:
-    """The totals at which ``layer``'s activation changes its formula, by their real value."""
-    points = BREAKPOINTS.get(layer.activation.kind, (0,)) if layer.activation else ()
-    return {point: int(point * 2.0 ** graph.total_frac(layer)) for point in points}
+def breakpoints(layer: Layer) -> tuple[int, ...]:
+    """The values at which ``layer``'s activation changes its formula."""
+    if not layer.activation or layer.activation.curve:
+        return ()
+    return BREAKPOINTS.get(layer.activation.kind, (0,))
+
+
+def activation_input(graph: QuantGraph, layer: Layer, totals: np.ndarray) -> np.ndarray:
+    """The values that ``layer``'s activation is given."""
+    if layer.requantise:
+        return (layer.pre or layer.out).decode(reference.requantise(totals, layer.requantise))
+    return totals * 2.0 ** -graph.total_frac(layer)
 
 
 def sample(
@@ -30,24 +41,26 @@ def sample(
     trace: Trace,
     expected: Expected,
     compared: Mapping[str, np.ndarray],
+    *,
     reloaded: bool,
 ) -> Counter[str]:
     """Every bin that the design has, with its hits. ``reloaded``: an earlier run wrote weights."""
-    bins = [*_streams(traffic, trace), *_decisions(traffic, trace, expected)]
-    if traffic.design.input_beats > 1:
+    design, graph = traffic.design, traffic.design.graph
+    bins = [*_streams(traffic, trace), *_inputs(traffic), *_decisions(traffic, trace, expected)]
+    if design.input_beats > 1:
         bins += _frames(traffic, trace)
-    if traffic.design.weight_map:
+    if design.output_beats > 1:
+        bins += _long_results(trace)
+    if design.weight_map:
         bins += _weights(traffic, trace, reloaded)
-    graph = traffic.design.graph
+    counts = Counter({name: int(np.count_nonzero(hits)) for name, hits in bins})
     for layer in graph.nodes:
-        seen = compared[layer.name].ravel()
-        totals, codes = (
-            part[layer.name].ravel()[seen] for part in (expected.totals, expected.tensors)
-        )
-        bins += (
-            (f"{layer.name}: {name}", hits) for name, hits in _values(graph, layer, totals, codes)
-        )
-    return Counter({name: int(np.count_nonzero(hits)) for name, hits in bins})
+        if layer.name in compared:
+            totals, codes = expected.totals[layer.name], expected.tensors[layer.name]
+            seen = compared[layer.name].reshape(codes.shape)
+            for name, hits in _values(graph, layer, totals, codes):
+                counts[f"{layer.name}: {name}"] = int(np.count_nonzero(hits & seen))
+    return counts
 
 
 def _streams(traffic: Traffic, trace: Trace) -> Bins:
@@ -57,12 +70,12 @@ def _streams(traffic: Traffic, trace: Trace) -> Bins:
     yield "stream: result taken at once", trace.taken[1:] & ~trace.stalled[:-1]
     yield "stream: result stalled", trace.stalled
     yield "stream: stall reaches the input", trace.stalled & offered & ~trace.accepted
-    yield "reset: sample inside", len(firsts) > trace.taken.sum()
+    yield "reset: sample inside", len(firsts) > len(trace.endings)
     yield "reset: result waiting", trace.stalled[-1:]
 
 
 def _frames(traffic: Traffic, trace: Trace) -> Bins:
-    done = np.arange(traffic.frames) < trace.taken.sum()
+    done = np.arange(traffic.frames) < len(trace.endings)
     later = trace.accepted.copy()
     later[first_beats(traffic, trace)] = False
     yield "stream: gap within a frame", later[1:] & ~trace.pin("s_axis_tvalid")[:-1]
@@ -72,46 +85,83 @@ def _frames(traffic: Traffic, trace: Trace) -> Bins:
     yield "reset: mid-frame", traffic.unfinished
 
 
+def _long_results(trace: Trace) -> Bins:
+    beats_gone = np.cumsum(trace.taken) % trace.output_beats
+    yield "stream: stall within a result", trace.stalled & (beats_gone > 0)
+    yield "reset: mid-result", beats_gone[-1:] > 0
+
+
 def _weights(traffic: Traffic, trace: Trace, reloaded: bool) -> Bins:
     yield "weights: written", trace.written
     busy = (inside(traffic, trace) > 0) | trace.pin("m_axis_tvalid")
     yield "weights: write waits for a sample", trace.pin("w_en") & ~trace.written & busy
     yield "weights: sample waits for a write", trace.written & trace.pin("s_axis_tvalid")
     yield "weights: kept through a reset", reloaded and not traffic.batches[0].graph
-    layers = [n for batch in traffic.batches if batch.graph for n in batch.graph.nodes]
-    pairs = [(n.op.weight, n.weight_format) for n in layers if isinstance(n.op, Linear)]
-    yield "weights: lowest code", np.array([f and w.min() == f.min for w, f in pairs])
-    yield "weights: highest code", np.array([f and w.max() == f.max for w, f in pairs])
+    layers = [layer for batch in traffic.batches if batch.graph for layer in batch.graph.nodes]
+    lowest, highest = [], []
+    for layer in layers:
+        if isinstance(layer.op, Linear) and layer.weight_format:
+            least, most = weight_limits(layer.weight_format)
+            lowest.append(layer.op.weight.min() == least)
+            highest.append(layer.op.weight.max() == most)
+    yield "weights: lowest code", np.array(lowest)
+    yield "weights: highest code", np.array(highest)
+
+
+def weight_limits(fmt: Format) -> tuple[int, int]:
+    return (-1, 1) if fmt.bipolar else (fmt.min, fmt.max)
+
+
+def _inputs(traffic: Traffic) -> Bins:
+    fmt, beats = traffic.design.graph.input_format, traffic.design.input_beats
+    codes = np.concatenate([batch.codes for batch in traffic.batches])
+    sent = codes.reshape(len(codes), beats, -1)[np.arange(beats) < traffic.beats[:, None]]
+    yield "input: lowest code", sent == fmt.min
+    yield "input: highest code", sent == fmt.max
 
 
 def _decisions(traffic: Traffic, trace: Trace, expected: Expected) -> Bins:
     graph = traffic.design.graph
-    fmt, done = graph.input_format, (np.arange(traffic.frames) < trace.taken.sum()) & ~traffic.short
-    codes = np.concatenate([batch.codes for batch in traffic.batches])
-    sent = codes.reshape(len(codes), traffic.design.input_beats, -1)[
-        np.arange(traffic.design.input_beats) < traffic.beats[:, None]
-    ]
-    yield "input: lowest code", sent == fmt.min
-    yield "input: highest code", sent == fmt.max
-    for index in range(graph.class_count):
-        yield f"class: {index}", expected.classes[done] == index
-    totals = expected.totals[graph.output.name][done, 0, 0]
-    if graph.score_count == 1:
-        yield "class: tie", totals == 0
-    else:
-        yield "class: tie", (totals == totals.max(axis=1, keepdims=True)).sum(axis=1) > 1
+    done = (np.arange(traffic.frames) < len(trace.endings)) & ~traffic.short
+    decisions, values = expected.decisions[done], expected.totals[graph.output.name][done, 0, 0]
+    if graph.output.requantise:
+        values = reference.requantise(values, graph.output.requantise)
+    match graph.kind:
+        case Classes():
+            for index in range(graph.class_count):
+                yield f"class: {index}", decisions == index
+            yield "class: tie", _ties(values, graph.threshold)
+        case MultiLabel():
+            for index in range(graph.class_count):
+                yield f"label: {index} set", decisions[:, index] == 1
+                yield f"label: {index} clear", decisions[:, index] == 0
+            yield "label: at the threshold", values == graph.threshold
+        case Values():
+            pass
+        case kind:
+            assert_never(kind)
+
+
+def _ties(values: np.ndarray, threshold: int) -> np.ndarray:
+    if values.shape[1] == 1:
+        return values[:, 0] == threshold
+    if values.shape[1] == 2:
+        return values[:, 1] - values[:, 0] == threshold
+    return (values == values.max(axis=1, keepdims=True)).sum(axis=1) > 1
 
 
 def _values(graph: QuantGraph, layer: Layer, totals: np.ndarray, codes: np.ndarray) -> Bins:
-    frac, widest = graph.total_frac(layer), graph.total(layer)
-    reach = finish(graph, layer, np.array([widest.min, 0, widest.max]))
-    yield "lowest output", codes <= reach.min()
-    yield "highest output", codes >= reach.max()
-    yield "output in between", (codes > reach.min()) & (codes < reach.max())
-    for point, total in breakpoints(graph, layer).items():
-        yield f"below the breakpoint at {point}", totals < total
-        yield f"above the breakpoint at {point}", totals > total
-        yield (
-            f"at the breakpoint at {point}",
-            np.abs(totals - total) <= 2.0**frac * (layer.pre or layer.out).step,
-        )
+    least, most = graph.total_range(layer)
+    corners = np.array([least, max(least, min(0, most)), most])
+    reach = reference.finish(graph, layer, corners[:, None].repeat(codes.shape[-1], axis=1))
+    lowest, highest = codes <= reach.min(), codes >= reach.max()
+    yield "lowest output", lowest
+    yield "highest output", highest
+    yield "output in between", ~(lowest | highest)
+    if not breakpoints(layer):
+        return
+    values, step = activation_input(graph, layer, totals), (layer.pre or layer.out).step
+    for point in breakpoints(layer):
+        yield f"below the breakpoint at {point}", values < point
+        yield f"above the breakpoint at {point}", values > point
+        yield f"at the breakpoint at {point}", (values >= point - step) & (values <= point + step)

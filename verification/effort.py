@@ -1,4 +1,4 @@
-"""How much to simulate, worked out from a design's cycle count and never from the clock."""
+"""How much to simulate, worked out from a design's size and never from the clock."""
 
 import math
 from dataclasses import dataclass
@@ -6,16 +6,25 @@ from dataclasses import dataclass
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT
+from sqnet.verification.weights import wanted_decisions
 
-#: Rough seconds per cycle of each simulator: for any core, and for each of its multipliers.
-CYCLE_SECONDS = {"verilator": (1e-6, 5e-9), "icarus": (80e-6, 4e-6)}
-#: The simulation time to aim for at effort 1.
+#: Rough seconds of one core per cycle: for any design, and for each of its multipliers.
+CYCLE_SECONDS = {"verilator": (0.3e-6, 2e-8), "icarus": (100e-6, 8e-6)}
+#: At effort 1, a design that is quick gets as many frames as fill this time...
 SECONDS = {"verilator": 5.0, "icarus": 12.0}
-#: Synthetic frames at effort 1, however cheap they are.
-MOST_FRAMES = 4000
-#: With fewer frames to spend, the scenarios that need several whole ones are skipped.
-FEWEST_FRAMES = 16
-#: In one sample, so that the harness's 32-bit counters last a run of several.
+#: ...but no more than these for each scenario.
+MOST_FRAMES = 700
+#: The scenarios of synthetic traffic, which share that time.
+SCENARIOS = 6
+#: With fewer frames than this for each, scenarios take their shortest complete form.
+AMPLE_FRAMES = 8
+#: What those forms come to, apart from a frame for each decision: in frames, and in loads.
+SHORTEST_FRAMES, SHORTEST_LOADS = 16, 4
+#: They are left out where they would take longer than this, times the effort...
+LONGEST_SECONDS = 120.0
+#: ...except under Verilator from effort 1 up, which has this.
+LONGEST_DEFAULT_SECONDS = 3600.0
+#: In one sample, so that the harness's 31-bit counters last a run of several.
 MOST_CYCLES = 500_000_000
 #: A core takes pixels in about this far ahead of its work on them.
 LOOK_AHEAD = 32
@@ -27,16 +36,12 @@ UNOPTIMISED = 10
 class Allowance:
     #: Data samples to run whole. With none, the first rows of one are run.
     samples: int
-    #: Frames for each scenario of synthetic traffic, or 0.
+    #: Whether every scenario is run, on whole frames.
+    complete: bool
+    #: Frames for each scenario of synthetic traffic, and cycles, which is what counts where
+    #: resets or writes cost more than frames.
     frames: int
-    #: Cycles for each, which is what counts where resets or writes cost more than frames.
     scenario_cycles: int
-    #: The beats that make up a frame's first rows.
-    first_beats: int
-    #: Whether runs of the first rows stand in for the scenarios that were skipped.
-    stand_in: bool
-    #: The effort at which none would be.
-    full_effort: float
     #: Rough totals.
     cycles: int
     seconds: float
@@ -46,55 +51,84 @@ class Allowance:
         cls, design: Design, sim: str, effort: float, available: int, samples: int | None
     ) -> "Allowance":
         """``available`` data samples, of which the user may have asked for ``samples``."""
-        base, each = CYCLE_SECONDS[sim]
-        cycle = base + each * design.details.get("hardware", {}).get("multipliers", 0)
-        # Gaps and stalls matter beside a short interval.
-        frame = design.timing.interval_cycles + 2
-        affordable = SECONDS[sim] / (cycle * frame)
-        spend = effort * affordable
+        cycle, frame = cycle_seconds(design, sim), _frame_cycles(design)
+        limit = _longest_seconds(sim, effort) / cycle
+        complete = shortest_cycles(design) <= limit and frame <= MOST_CYCLES
+        budget = effort * SECONDS[sim] / cycle
+        frames = int(min(budget / frame / SCENARIOS, effort * MOST_FRAMES))
 
-        height, width, _ = design.graph.input_shape
-        rows = min(max(first_rows(design), math.floor(spend * height)), height)
-        if samples is None:
-            # Only Icarus is too slow for one whole image.
-            samples = max(int(spend / 3), sim != "icarus" or rows == height)
-        samples = min(samples, available)
-        if samples and frame > MOST_CYCLES:
+        if samples is not None and frame > MOST_CYCLES:
             raise InputError(
                 f"a sample takes {frame:,} cycles, past the limit of {MOST_CYCLES:,} for a whole "
-                "one; give the design more multipliers, or run its first rows with --sim icarus"
+                "one; give the design more multipliers, or leave out --samples"
             )
+        if samples is None and complete:
+            samples = max(int(2 * budget / frame / SCENARIOS), 2)
+        elif samples is None:
+            shows_early = first_beats(design) < design.input_beats
+            samples = 0 if shows_early and frame > min(limit, MOST_CYCLES) else 1
+        samples = min(samples, available)
 
-        frames = 0
-        if spend >= FEWEST_FRAMES:
-            frames = max(int(min(spend, effort * MOST_FRAMES) / 6), 4)
-        if samples:
-            rows = min(first_rows(design), height)
-        stand_in = not frames and rows < height and (sim != "icarus" or spend * height > 4 * rows)
-        total = (samples or rows / height) + 5 * frames + 3 * stand_in * rows / height
-        cycles = int(total * frame)
-        full_effort = float(f"{1.06 * FEWEST_FRAMES / affordable:.2g}")  # Never rounded below.
-        share = int(spend * frame / 6)
-        return cls(
-            samples, frames, share, rows * width, stand_in, full_effort, cycles, cycles * cycle
-        )
+        cycles = samples * frame
+        if complete:
+            cycles += max(SCENARIOS * frames * frame, shortest_cycles(design))
+        else:
+            cycles += frame * first_beats(design) // design.input_beats
+        return cls(samples, complete, frames, int(budget / SCENARIOS), cycles, cycles * cycle)
+
+    @property
+    def ample(self) -> bool:
+        return self.frames >= AMPLE_FRAMES
 
     @property
     def long(self) -> bool:
+        """Whether Verilator's model is worth optimising."""
         return self.seconds * UNOPTIMISED > SECONDS["verilator"]
 
 
-def first_rows(design: Design) -> int:
-    """Input rows after which every tensor ahead of a whole-image window has shown its first row."""
-    graph, needs = design.graph, dict.fromkeys(design.graph.shapes, 0)
+def cycle_seconds(design: Design, sim: str) -> float:
+    base, each = CYCLE_SECONDS[sim]
+    return base + each * (design.details.hardware or {}).get("multipliers", 0)
+
+
+def load_cycles(design: Design) -> int:
+    """To write all of the weights."""
+    if not design.weight_map:
+        return 0
+    return sum(map(design.graph.parameters, design.graph.nodes)) + design.timing.startup_cycles
+
+
+def shortest_cycles(design: Design) -> int:
+    """Of the shortest run of every scenario."""
+    frames = SHORTEST_FRAMES + len(wanted_decisions(design.graph))
+    return frames * _frame_cycles(design) + SHORTEST_LOADS * load_cycles(design)
+
+
+def complete_effort(design: Design) -> float:
+    """An effort at which Verilator runs every scenario."""
+    seconds = shortest_cycles(design) * cycle_seconds(design, "verilator")
+    return math.ceil(seconds / LONGEST_DEFAULT_SECONDS)
+
+
+def first_beats(design: Design) -> int:
+    """Input beats after which each tensor ahead of a whole-image window has shown its first row."""
+    graph, rows = design.graph, dict.fromkeys(design.graph.shapes, 0)
     for layer in reversed(graph.nodes):
-        if graph.shapes[layer.name].height == 1:
-            continue
-        rows = max(needs[layer.name], 1)
-        if window := getattr(layer.op, "window", None):
-            rows = (rows - 1) * window.stride[0] + window.kernel[0] - window.pads[0]
-        for name in layer.inputs:
-            needs[name] = max(needs[name], rows)
-    if not needs[INPUT]:  # Nothing shows until all of the image is in.
-        return graph.input_shape.height
-    return needs[INPUT] + math.ceil(LOOK_AHEAD / graph.input_shape.width)
+        if graph.shapes[layer.name].height > 1:
+            last_row = max(rows[layer.name], 1) - 1
+            for name in layer.inputs:
+                rows[name] = max(rows[name], layer.op.reach(0, last_row)[-1] + 1)
+    if not rows[INPUT]:  # Nothing shows until all of the sample is in.
+        return design.input_beats
+    width = graph.input_shape.width
+    return min((rows[INPUT] + math.ceil(LOOK_AHEAD / width)) * width, design.input_beats)
+
+
+def _frame_cycles(design: Design) -> int:
+    # Gaps and stalls matter beside a short interval.
+    return design.timing.interval_cycles + 2
+
+
+def _longest_seconds(sim: str, effort: float) -> float:
+    is_default = sim == "verilator" and effort >= 1
+    return effort * (LONGEST_DEFAULT_SECONDS if is_default else LONGEST_SECONDS)

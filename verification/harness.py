@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass
 from enum import IntFlag
-from importlib import resources
+from functools import cached_property
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
+from sqnet.driver import beats
 from sqnet.graph.design import Design
 from sqnet.graph.interface import Field, Probe
+from sqnet.verification.building import resource
+from sqnet.verification.piped import REPLY
 
 PERIOD_NS = 10
 #: All that cocotb needs to see.
-CONTROLS = ("go", "done", "timed_out", "stalls", "hold", "patience", "noise")
+CONTROLS = ("go", "done")
+#: A run's file: its settings as 32-bit words, and then its steps.
+STEPS = "steps.bin"
+SETTINGS = ("stalls", "hold", "hold_at", "hold_every", "due", "patience", "noise")
 #: The one-bit signals in the log, from bit 0.
 PINS = (
     *("aresetn", "s_axis_tvalid", "s_axis_tready", "s_axis_tlast"),
@@ -24,8 +30,8 @@ PINS = (
 class Do(IntFlag):
     """What a step drives.
 
-    It lasts until its write is taken, else until its beat is, else, to drain, until ``count``
-    results have left. Any other step lasts ``count`` cycles.
+    It lasts until its write is taken, or else its beat. To drain, it lasts until ``count`` result
+    beats have left, and for an offer until so many have shown. Any other lasts ``count`` cycles.
     """
 
     VALID = 1
@@ -33,6 +39,7 @@ class Do(IntFlag):
     WRITE = 4
     DRAIN = 8
     RESET = 16
+    OFFER = 32
 
 
 def step_type(design: Design) -> np.dtype:
@@ -45,13 +52,22 @@ def top(design: Design) -> str:
     return f"{design.top}_harness"
 
 
-def verilog(design: Design, window: range | None = None) -> bytes:
-    """With a ``window`` of cycles, it dumps those to ``waves.vcd`` and then stops."""
+def verilog(
+    design: Design, *, compiled_clock: bool, piped: bool = False, window: range | None = None
+) -> bytes:
+    """The harness. A ``piped`` one starts a run for each byte on its standard input.
+
+    With a ``window`` of cycles, it dumps those to ``waves.vcd`` and then stops.
+    """
     return render(
         "harness.v.j2",
         design,
         period=PERIOD_NS,
+        compiled_clock=compiled_clock,
+        piped=piped,
+        reply=REPLY,
         pins=PINS,
+        settings=SETTINGS,
         step_bits=8 * step_type(design).itemsize,
         probe_bits=[lanes(design, probe).end for probe in design.probes],
         window=window,
@@ -60,7 +76,7 @@ def verilog(design: Design, window: range | None = None) -> bytes:
 
 def render(name: str, design: Design, **values: object) -> bytes:
     """A template of a module `top` around the core."""
-    text = resources.files("sqnet.verification").joinpath(name).read_text()
+    text = resource(name).decode()
     template = jinja2.Template(text, trim_blocks=True, undefined=jinja2.StrictUndefined)
     return template.render(design=design, ports=design.ports, top=top(design), **values).encode()
 
@@ -97,7 +113,7 @@ class Records:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One run. It has a row for each cycle with a transfer, a result on offer or a changed pin."""
+    """One run. It has a row for each cycle with a transfer or a changed pin or result."""
 
     #: The first cycle of the run, and the first after it, counted from power-up.
     start: int
@@ -108,9 +124,12 @@ class Trace:
     output: Records
     #: Each probed tensor's beats. Where valid itself was X, so is all of the beat.
     probes: dict[str, Records]
+    #: The beats of one result.
+    output_beats: int
 
     @classmethod
-    def read(cls, folder: Path, design: Design, start: int, end: int, timed_out: bool) -> "Trace":
+    def read(cls, folder: Path, design: Design) -> "Trace":
+        start, end, timed_out = map(int, (folder / "ending.txt").read_text().split())
         words = _read(folder / "pins.bin", 64 + design.ports.output_bits)
         cycles = words[:, 0, 0].astype(np.int64) + start
         pins, output = Records(cycles, words[:, 1:2]), Records(cycles, words[:, 2:])
@@ -120,17 +139,17 @@ class Trace:
             words[words[:, 0, 1] != 0, 1:, 1] = 0xFFFF_FFFF
             cycles = (words[:, 0, 0] & 0x7FFF_FFFF).astype(np.int64) + start
             probes[probe.tensor] = Records(cycles, words[:, 1:])
-        return cls(start, end, timed_out, pins, output, probes)
+        return cls(start, end, bool(timed_out), pins, output, probes, design.output_beats)
 
     @property
     def cycles(self) -> np.ndarray:
         return self.pins.cycles
 
     def pin(self, name: str) -> np.ndarray:
-        return (self.pins.words[:, 0, 0] >> PINS.index(name) & 1).astype(bool)
+        return (self.pins.words[:, 0, 0] & (1 << PINS.index(name))) != 0
 
     def unknown(self, name: str) -> np.ndarray:
-        return (self.pins.words[:, 0, 1] >> PINS.index(name) & 1).astype(bool)
+        return (self.pins.words[:, 0, 1] & (1 << PINS.index(name))) != 0
 
     @property
     def accepted(self) -> np.ndarray:
@@ -140,9 +159,14 @@ class Trace:
     def written(self) -> np.ndarray:
         return self.pin("w_en") & self.pin("w_ready")
 
-    @property
+    @cached_property
     def taken(self) -> np.ndarray:
         return self.pin("m_axis_tvalid") & self.pin("m_axis_tready")
+
+    @property
+    def endings(self) -> np.ndarray:
+        """The rows in which results' last beats were taken."""
+        return np.flatnonzero(self.taken)[self.output_beats - 1 :: self.output_beats]
 
     @property
     def stalled(self) -> np.ndarray:
@@ -155,7 +179,7 @@ def _read(path: Path, bits: int) -> np.ndarray:
 
 def unpack(words: np.ndarray, field: Field) -> np.ndarray:
     """A field's (rows, count) codes from rows of 32-bit words, the lowest first."""
-    word, shift = np.divmod(field.offset + field.bits * np.arange(field.count), 32)
-    above = words[:, np.minimum(word + 1, words.shape[1] - 1)].astype(np.int64)
-    codes = (above << 32 | words[:, word]) >> shift & (1 << field.bits) - 1
-    return codes - (codes >> field.bits - 1 << field.bits) if field.signed else codes
+    if not field.count:
+        return np.zeros((len(words), 0), np.int64)
+    rows = np.ascontiguousarray(words).view(np.uint8)
+    return beats.unpack(rows, field.offset, field.bits, field.count, field.signed)

@@ -22,10 +22,10 @@ def first_beats(traffic: Traffic, trace: Trace) -> np.ndarray:
 
 
 def inside(traffic: Traffic, trace: Trace) -> np.ndarray:
-    """For each row, the samples that began before it and whose results are not yet on offer."""
-    rows = np.arange(len(trace.cycles))
-    gone = np.cumsum(trace.taken) - trace.taken + trace.pin("m_axis_tvalid")
-    return np.searchsorted(first_beats(traffic, trace), rows) - gone
+    """For each row, the samples that began before it and whose results have not begun to show."""
+    begun = np.searchsorted(first_beats(traffic, trace), np.arange(len(trace.cycles)))
+    beats_shown = np.cumsum(trace.taken) + (trace.pin("m_axis_tvalid") & ~trace.taken)
+    return begun - np.ceil(beats_shown / trace.output_beats).astype(int)
 
 
 def check_protocol(traffic: Traffic, trace: Trace) -> None:
@@ -34,10 +34,9 @@ def check_protocol(traffic: Traffic, trace: Trace) -> None:
     changed = np.r_[False, (data[1:] != data[:-1]).any(axis=(1, 2)) | (last[1:] != last[:-1])]
     busy = inside(traffic, trace)
     rules = {
-        **{
-            f"{name} is X": trace.unknown(name)
-            for name in ("s_axis_tready", "m_axis_tvalid", "w_ready")
-        },
+        "s_axis_tready is X": trace.unknown("s_axis_tready"),
+        "m_axis_tvalid is X": trace.unknown("m_axis_tvalid"),
+        "w_ready is X": trace.unknown("w_ready"),
         "m_axis_tlast is X": valid & trace.unknown("m_axis_tlast"),
         "m_axis_tvalid fell before its result was taken": waited & ~valid,
         "a result changed while it waited to be taken": waited & changed,
@@ -54,7 +53,7 @@ def check_progress(traffic: Traffic, trace: Trace) -> None:
     if trace.timed_out:
         raise Failure(
             f"time-out: the core stopped after {trace.accepted.sum()} of {traffic.beats.sum()} "
-            f"beats and {trace.taken.sum()} of {traffic.results} results",
+            f"beats and {len(trace.endings)} of {traffic.results} results",
             trace.cycles[-1] if len(trace.cycles) else trace.start,
         )
 
@@ -67,14 +66,14 @@ def check_startup(traffic: Traffic, trace: Trace) -> None:
     rows = np.flatnonzero(setting_up | trace.accepted)
     # The harness's own reset comes just before row 0. Being in reset lasts until the next row.
     ends = np.where(trace.written, trace.cycles + 1, np.r_[trace.cycles[1:], trace.end])
-    since = np.r_[trace.start, ends[rows]][:-1]
-    waits = trace.cycles[rows] - since
-    first = trace.accepted[rows] & np.r_[True, setting_up[rows]][:-1]
-    for i in np.flatnonzero(first & refused[rows - 1] & (waits > limit))[:1]:
+    waits = trace.cycles[rows] - np.r_[trace.start, ends[rows]][:-1]
+    is_first = trace.accepted[rows] & np.r_[True, setting_up[rows]][:-1]
+    late = is_first & refused[rows - 1] & (waits > limit)
+    if late.any():
         raise Failure(
-            f"s_axis_tready stayed low for {waits[i]} cycles after a reset or weight write, "
+            f"s_axis_tready stayed low for {waits[late][0]} cycles after a reset or weight write, "
             f"but design.json has startup_cycles {limit}",
-            trace.cycles[rows[i]],
+            trace.cycles[rows[late][0]],
         )
 
 
@@ -83,7 +82,7 @@ def check_timing(traffic: Traffic, trace: Trace) -> dict[str, int]:
     hindered = traffic.gaps or traffic.stalls or traffic.hold or traffic.paused
     if hindered or traffic.graph or (traffic.bad & ~traffic.unfinished).any():
         return {}
-    starts, ends = trace.cycles[first_beats(traffic, trace)], trace.cycles[trace.taken]
+    starts, ends = trace.cycles[first_beats(traffic, trace)], trace.cycles[trace.endings]
     spans = {
         "latency_cycles": (starts[: len(ends)], ends),
         "interval_cycles": (starts[:-1], starts[1:]),
@@ -91,11 +90,10 @@ def check_timing(traffic: Traffic, trace: Trace) -> dict[str, int]:
     measured = {}
     for name, (begin, end) in spans.items():
         stated, took = getattr(traffic.design.timing, name), end - begin
-        for i in np.flatnonzero(took != stated)[:1]:
-            raise Failure(
-                f"design.json has {name} {stated}, but sample {traffic.ids[i]} took {took[i]}",
-                end[i],
-            )
+        if (took != stated).any():
+            first = (took != stated).argmax()
+            problem = f"sample {traffic.ids[first]} took {took[first]}"
+            raise Failure(f"design.json has {name} {stated}, but {problem}", end[first])
         if len(took):
             measured[name] = int(took[0])
     return measured

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError
-from sqnet.verification import bench, building, prover
+from sqnet.support.cores import cores
+from sqnet.verification import bench, prover
 from sqnet.verification.session import Session
 
 #: How long to look for a proof that a survivor is no fault at all.
@@ -67,7 +68,7 @@ def measure(session: Session, count: int = 100, seed: int = 1) -> list[Mutant]:
 
         if failed := caught_by(0):
             raise CheckError(f"the design fails in {failed} before any mutation")
-        with ThreadPoolExecutor(building.cores()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             return list(pool.map(judge, range(1, len(commands) + 1)))
 
 

@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from cocotb_tools import config
 from find_libpython import find_libpython
 
 from sqnet.graph.errors import CheckError, MissingToolError
+from sqnet.support.scratch import Scratch
 from sqnet.verification import building, tools
 from sqnet.verification.building import Source
 
@@ -56,34 +56,29 @@ class Build:
         seed: int = 0,
         timeout: float = 1800,
         folder: Path | None = None,
+        scratch: Scratch | None = None,
         check: bool = True,
     ) -> Results:
         """Run the cocotb tests of a module, given by name or as a file.
 
         ``tests`` is a regular expression for their names. They run in ``folder``, by default a
-        temporary one, with ``env`` added to the environment. With ``check`` a failure raises.
+        temporary one, with ``env`` added to the environment, and end with ``scratch`` at the
+        latest. With ``check`` a failure raises.
         """
-        with nullcontext(folder) if folder else tempfile.TemporaryDirectory() as work:
-            report = Path(work, "results.xml").absolute()
+        with nullcontext(scratch) if scratch else Scratch() as scratch:
+            work = folder or scratch.path
+            report, output = (work / "results.xml").absolute(), work / "simulator.log"
             report.unlink(missing_ok=True)
             environment = self._environment(test_module, tests, seed, report) | dict(env or {})
-            command = [*self.command, *plusargs, f"+verilator+seed+{seed % (2**31 - 1) + 1}"]
-            with tempfile.TemporaryFile() as output:
-                try:
-                    status = subprocess.run(
-                        command,
-                        cwd=work,
-                        env=environment,
-                        stdin=subprocess.DEVNULL,
-                        stdout=output,
-                        stderr=output,
-                        timeout=timeout,
-                    ).returncode
-                    fault = f"the simulator exited with status {status}" if status else ""
-                except subprocess.TimeoutExpired:
-                    fault = f"the simulator timed out after {timeout:g} s"
-                output.seek(0)
-                log = output.read().decode(errors="replace")
+            command = [*self.command, *plusargs, building.seed_argument(seed)]
+            try:
+                with output.open("wb") as file:
+                    options = {"cwd": work, "env": environment, "stdout": file, "stderr": file}
+                    status = scratch.run(command, timeout=timeout, **options).returncode
+                fault = f"the simulator exited with status {status}" if status else ""
+            except subprocess.TimeoutExpired:
+                fault = f"the simulator timed out after {timeout:g} s"
+            log = output.read_text(errors="replace")
             cases = _cases(report) if report.exists() else []
         statuses = {case.status for case in cases}
         if "failed" not in statuses and (fault or "passed" not in statuses):
@@ -117,7 +112,7 @@ class Build:
             "COCOTB_RANDOM_SEED": str(seed),
             "COCOTB_RESULTS_FILE": str(report),
             "COCOTB_ANSI_OUTPUT": "0",
-            "COCOTB_TRUST_INERTIAL_WRITES": str(int(self.tool.name == "verilator")),
+            "COCOTB_TRUST_INERTIAL_WRITES": "1" if self.tool.name == "verilator" else "0",
             # By default cocotb has pytest rewrite every import and load every plugin: seconds.
             "COCOTB_REWRITE_ASSERTION_FILES": f"{module.rpartition('.')[2]}.py",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -133,32 +128,40 @@ def build(
     long: bool = False,
     visible: Sequence[str] = ("*",),
     trace: bool = False,
+    compiled_clock: bool = False,
     defines: Sequence[str] = (),
 ) -> Build:
     """Compile ``sources`` for cocotb, or find them compiled.
 
-    Three options matter only to Verilator. ``long`` optimises for runs of over some 100,000
+    Four options matter only to Verilator. ``long`` optimises for runs of over some 100,000
     cycles. cocotb sees only the ``visible`` signals of the top module, and the fewer the quicker.
-    ``trace`` makes ``$dumpvars`` work.
+    ``trace`` makes ``$dumpvars`` work. With ``compiled_clock``, C++ toggles the input ``aclk`` for
+    as long as the output ``busy`` is high.
     """
     tool = tools.find(sim)
     flags = [f"-D{define}" for define in defines]
     if tool.name == "icarus":
         model = building.icarus(tool, sources, top, flags)
         vpi = config.lib_entry("vpi", "icarus")
-        return Build(tool, top, (str(tool.path.with_name("vvp")), "-m", vpi, str(model)))
+        return Build(tool, top, (str(tool.vvp), "-m", vpi, str(model)))
     libs = config.libs_dir
+    main = (config.share_dir / "lib" / "verilator" / "verilator.cpp").read_bytes()
+    if compiled_clock:
+        main = building.resource("clocked.cpp") + main
+    flags += ["--vpi", "--no-timing" if compiled_clock else "--timing"]
+    if trace:
+        flags.append("--trace")
     model = building.verilator(
         tool,
         sources,
         top,
-        main=(config.share_dir / "lib" / "verilator" / "verilator.cpp").read_bytes(),
+        main=main,
         link=shlex.join([f"-Wl,-rpath,{libs}", f"-L{libs}", "-lcocotbvpi_verilator"]),
         long=long,
-        flags=["--vpi", "--timing", *["--trace"] * trace, *flags],
+        flags=flags,
         control="\n".join(f'public_flat_rw -module "{top}" -var "{name}"' for name in visible),
     )
-    return Build(tool, top, (str(model), "+verilator+rand+reset+2"))
+    return Build(tool, top, (str(model), building.RANDOM_START))
 
 
 def _cases(report: Path) -> list[Case]:

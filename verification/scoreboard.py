@@ -1,5 +1,6 @@
 """Every probe beat and result of a run, against the golden model."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from sqnet.golden import fixed
 from sqnet.golden.reference import decide
 from sqnet.graph.interface import Field, Probe
 from sqnet.graph.ops import Shape
+from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import QuantGraph
 from sqnet.verification.harness import Trace, lanes
 from sqnet.verification.monitors import Failure, first_beats
@@ -21,20 +23,21 @@ class Expected:
 
     tensors: dict[str, np.ndarray]
     totals: dict[str, np.ndarray]
-    classes: np.ndarray
+    decisions: np.ndarray
 
     @classmethod
     def of(cls, traffic: Traffic, graph: QuantGraph) -> "Expected":
         """``graph`` has the weights that the core held when the run began."""
-        traces = [list(fixed.trace(b.graph or graph, b.codes)) for b in traffic.batches]
-        totals, tensors = (
-            {
-                layer.name: np.concatenate([trace[i][part] for trace in traces])
-                for i, layer in enumerate(graph.nodes)
-            }
-            for part in (1, 2)
+        totals, tensors = defaultdict(list), defaultdict(list)
+        for batch in traffic.batches:
+            for layer, total, codes in fixed.trace(batch.graph or graph, batch.codes):
+                totals[layer.name].append(total)
+                tensors[layer.name].append(codes)
+        return cls(
+            {name: np.concatenate(parts) for name, parts in tensors.items()},
+            {name: np.concatenate(parts) for name, parts in totals.items()},
+            decide(graph, np.concatenate(totals[graph.output.name])),
         )
-        return cls(tensors, totals, decide(graph, totals[graph.output.name]))
 
 
 def elements(shape: Shape, probe: Probe) -> np.ndarray:
@@ -50,14 +53,12 @@ def elements(shape: Shape, probe: Probe) -> np.ndarray:
 
 
 def check_tensors(traffic: Traffic, trace: Trace, expected: Expected) -> dict[str, np.ndarray]:
-    """Which of each tensor's (frames, elements) the core showed, all of them being right.
+    """Which of each probed tensor's (frames, elements) the core showed, all of them being right.
 
     A failure names the first sample that differs and, in it, the first layer.
     """
     design, compared, faults = traffic.design, {}, []
-    begun, finished = len(first_beats(traffic, trace)), int(trace.taken.sum())
-    # What follows an early tlast is the core's own invention.
-    specified = ~(traffic.short & traffic.last)
+    begun, finished = len(first_beats(traffic, trace)), len(trace.endings)
     for order, probe in enumerate(design.probes):
         name, shape = probe.tensor, design.graph.shapes[probe.tensor]
         layout, field, beats = elements(shape, probe), lanes(design, probe), trace.probes[name]
@@ -66,60 +67,97 @@ def check_tensors(traffic: Traffic, trace: Trace, expected: Expected) -> dict[st
             problem = f"layer {name} made {shown} beats for {begun} samples of {size} each"
             faults.append((begun, order, Failure(problem, trace.end)))
         beats = beats[: begun * size]
-        frame, beat = np.divmod(np.arange(len(beats))[:, None], size)
-        index = layout[beat[:, 0]]
+        tensors = expected.tensors[name].reshape(-1, shape.size)
         got, unknown = beats.values(field), beats.unknown(field)
-        want = expected.tensors[name].reshape(traffic.frames, -1)[frame, index]
-        counts = (index >= 0) & specified[frame]
-        wrong = (got != want) & counts | unknown & (index >= 0)
+        want = tensors.take(layout, axis=1).reshape(-1, field.count)[: len(beats)]
+        used = np.tile(layout >= 0, (begun, 1))[: len(beats)]
+        # What follows an early tlast is the core's own invention.
+        specified = ~(traffic.short & traffic.last)
+        differs = (got != want) & specified.repeat(size)[: len(beats), None]
+        wrong = (differs | unknown) & used
         if wrong.any():
-            at = np.unravel_index(wrong.argmax(), wrong.shape)
-            sample = int(frame[at[0], 0])
+            beat, lane = at = np.unravel_index(wrong.argmax(), wrong.shape)
+            sample, element = int(beat // size), _element(shape, layout[beat % size, lane])
             problem = (
-                f"layer {name}, sample {traffic.ids[sample]}, {_element(shape, int(index[at]))}: "
+                f"layer {name}, sample {traffic.ids[sample]}, {element}: "
                 f"the Verilog gives {'X' if unknown[at] else got[at]}, the golden model {want[at]}"
             )
-            faults.append((sample, order, Failure(problem, beats.cycles[at[0]])))
-        compared[name] = np.zeros((traffic.frames, shape.pixels * shape.channels), bool)
-        compared[name][np.broadcast_to(frame, index.shape)[counts], index[counts]] = True
+            faults.append((sample, order, Failure(problem, beats.cycles[beat])))
+        compared[name] = _shown(layout, len(beats), tensors.shape) & specified[:, None]
     if faults:
         raise min(faults, key=lambda fault: fault[:2])[2]
     return compared
 
 
+def _shown(layout: np.ndarray, beats: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Which of (frames, elements) lie in the first ``beats``."""
+    whole, rest = divmod(beats, len(layout))
+    shown = np.zeros(shape, bool)
+    shown[:whole] = True
+    if rest:
+        shown[whole, layout[:rest][layout[:rest] >= 0]] = True
+    return shown
+
+
 def check_results(traffic: Traffic, trace: Trace, expected: Expected) -> None:
-    results, faults = trace.output[trace.taken], []
-    count = len(results)
-    for name, field, want, specified in _fields(traffic, expected):
-        got, unknown = results.values(field), results.unknown(field)
-        wrong = unknown | (got != want[:count]) & specified[:count, None]
-        for at in map(tuple, np.argwhere(wrong)[:1]):
-            part = f"{name} {at[1]}" if field.count > 1 else name
-            faults.append((at[0], part, "X" if unknown[at] else got[at], want[at]))
-    last = trace.pin("m_axis_tlast")[trace.taken]
-    wanted = traffic.last[:count] | (traffic.design.input_beats > 1)
-    for i in np.flatnonzero(last != wanted)[:1]:
-        faults.append((i, "m_axis_tlast", int(last[i]), int(wanted[i])))
+    """Every result beat that was taken, and one that was still waiting when the run ended."""
+    rows = trace.taken.copy()
+    rows[-1:] |= trace.stalled[-1:]
+    results, beats, faults = trace.output[rows], trace.output_beats, []
+    for part in _parts(traffic, expected):
+        got, unknown = results.values(part.field), results.unknown(part.field)
+        want, specified = part.values[: len(results)], part.specified[: len(results), None]
+        wrong = unknown | ((got != want) & specified)
+        if wrong.any():
+            beat, index = at = np.unravel_index(wrong.argmax(), wrong.shape)
+            name = f"{part.name} {index}" if part.field.count > 1 else part.name
+            faults.append((beat, name, "X" if unknown[at] else got[at], want[at]))
+
+    last = trace.pin("m_axis_tlast")[rows]
+    wanted = _on_last_beats(traffic.last | (traffic.design.input_beats > 1), beats)[: len(last), 0]
+    if (last != wanted).any():
+        beat = (last != wanted).argmax()
+        faults.append((beat, "m_axis_tlast", int(last[beat]), int(wanted[beat])))
     if faults:
-        i, part, value, right = min(faults, key=lambda fault: fault[0])
+        beat, name, value, right = min(faults, key=lambda fault: fault[0])
+        where = f"beat {beat % beats}, {name}" if beats > 1 else name
         raise Failure(
-            f"result of sample {traffic.ids[i]}, {part}: "
+            f"result of sample {traffic.ids[beat // beats]}, {where}: "
             f"the Verilog gives {value}, the golden model {right}",
-            results.cycles[i],
+            results.cycles[beat],
         )
 
 
-def _fields(
-    traffic: Traffic, expected: Expected
-) -> Iterator[tuple[str, Field, np.ndarray, np.ndarray]]:
-    """Each part of a result, with its right values and the frames in which they are specified."""
-    ports, always = traffic.design.ports, np.ones(traffic.frames, bool)
-    scores = expected.tensors[traffic.design.graph.output.name][:, 0, 0]
-    yield "bad-frame flag", ports.bad_frame, traffic.bad[:, None].astype(int), always
-    yield "score", ports.scores, scores, ~traffic.short
-    yield "class", ports.label, expected.classes[:, None], ~traffic.short
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A field of the result beats, with its right values and the beats that must have them."""
+
+    name: str
+    field: Field
+    values: np.ndarray
+    specified: np.ndarray
+
+
+def _parts(traffic: Traffic, expected: Expected) -> Iterator[_Part]:
+    design = traffic.design
+    ports, graph, beats = design.ports, design.graph, design.output_beats
+    always, whole = np.ones(traffic.frames * beats, bool), ~traffic.short.repeat(beats)
+    scores = expected.tensors[graph.output.name].reshape(-1, graph.score_count)
+    yield _Part("bad-frame flag", ports.bad_frame, _on_last_beats(traffic.bad, beats), always)
+    yield _Part("score", ports.scores, scores, whole)
+    if ports.label.count:
+        name = "class" if isinstance(graph.kind, Classes) else "label"
+        yield _Part(name, ports.label, expected.decisions.reshape(traffic.frames, -1), whole)
     if spare := ports.output_bits - ports.scores.end:
-        yield "padding", Field(ports.scores.end, spare), np.zeros((traffic.frames, 1), int), always
+        zeros = np.zeros((len(always), 1), int)
+        yield _Part("padding", Field(ports.scores.end, spare), zeros, always)
+
+
+def _on_last_beats(flags: np.ndarray, beats: int) -> np.ndarray:
+    """(result beats, 1): each frame's flag on its result's last beat, and zero before."""
+    column = np.zeros((len(flags), beats), int)
+    column[:, -1] = flags
+    return column.reshape(-1, 1)
 
 
 def _element(shape: Shape, index: int) -> str:

@@ -1,31 +1,43 @@
-"""One simulation of the scenarios, seen from outside the simulator."""
+"""The simulations of the scenarios, seen from outside the simulator."""
 
 import json
 import logging
+import shutil
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent import futures
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from sqnet.graph.design import Design
-from sqnet.verification import bench, runner
+from sqnet.support.cores import cores
+from sqnet.support.scratch import Scratch
+from sqnet.verification import bench, runner, scenarios
 from sqnet.verification.effort import Allowance
-from sqnet.verification.scenarios import chosen
 
 log = logging.getLogger(__name__)
 
 JOB, CODES, IDS, PROGRESS = "job.json", "codes.npy", "ids.npy", "progress.txt"
+WAVES = "waves.vcd"
 PROGRESS_SECONDS = 15
+#: From this much work up, each scenario is worth starting a simulator of its own.
+APART_SECONDS = 8
+#: The scenarios that take longest, which start first so that all cores finish together.
+LONGEST = ("resets", "traffic", "framing", "reloads")
+#: A simulator counts as hung after so many seconds, and so many times its estimate.
+HUNG_SECONDS, HUNG_FACTOR = 600, 100
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """How one scenario went, or one check of the folder's other files."""
+
     name: str
-    status: str
+    status: Literal["passed", "failed", "skipped"]
     message: str = ""
     seconds: float = 0.0
     #: Results checked, and cycles simulated, in the runs that passed.
@@ -43,42 +55,79 @@ class Session:
     design: Design
     allowance: Allowance
     seed: int
-    #: Temporary, because the user's samples and the tensors made from them pass through it.
-    folder: Path
+    #: The user's samples, and the tensors made from them, pass through it.
+    scratch: Scratch
 
-    def run(
-        self, build: runner.Build, *, plusargs: Sequence[str] = (), stop_early: bool = False
-    ) -> list[Scenario]:
-        wanted = chosen(self.design, self.allowance)
-        job = {"seed": self.seed, "allowance": asdict(self.allowance)}
-        job["scenarios"] = [name for name, covered in wanted.items() if covered]
-        (self.folder / JOB).write_text(json.dumps(job))
-        env = {bench.DESIGN_VARIABLE: str(self.design.folder.absolute())}
-        with _reporting(self.folder / PROGRESS):
-            results = build.run(
-                "sqnet.verification.suite",
-                env=env | {"COCOTB_MAX_FAILURES": str(int(stop_early))},
-                plusargs=plusargs,
-                seed=self.seed,
-                # Only for a simulator that hangs: the harness times out a core that does.
-                timeout=600 + 100 * self.allowance.seconds,
-                folder=self.folder,
-                check=False,
-            )
-        reason = f"too long at this effort; runs from --effort {self.allowance.full_effort:g}"
-        scenarios = {
-            name: Scenario(
-                name, *(("failed", "it did not run") if covered else ("skipped", reason))
-            )
-            for name, covered in wanted.items()
+    @property
+    def simulations(self) -> list[list[str]]:
+        """The scenarios of each simulation. How many cores there are changes none of them."""
+        names = scenarios.applying(self.design) if self.allowance.complete else ["samples"]
+        return [[name] for name in names] if self.allowance.seconds > APART_SECONDS else [names]
+
+    def runs(self, name: str) -> scenarios.Runs:
+        codes, ids = (np.load(self.scratch.path / file, mmap_mode="r") for file in (CODES, IDS))
+        return scenarios.runs(name, self.design, self.allowance, codes, ids, self.seed)
+
+    def run(self, build: runner.Build) -> list[Scenario]:
+        """Every scenario that applies, on all cores; those beyond the allowance as skipped."""
+        found = {
+            name: Scenario(name, "skipped", "left out: it would take too long")
+            for name in scenarios.applying(self.design)
         }
-        for case in results.cases:
-            name = case.name.rpartition("=")[2]
-            tally = self.folder / f"{name}.json"
-            counts = json.loads(tally.read_bytes()) if tally.exists() else {}
-            tally.unlink(missing_ok=True)
-            scenarios[name] = Scenario(name, case.status, case.message, case.seconds, **counts)
-        return list(scenarios.values())
+        ordered = sorted(self.simulations, key=lambda names: names[0] not in LONGEST)
+        pool = futures.ThreadPoolExecutor(cores())
+        try:
+            jobs = [pool.submit(self._simulate, build, names) for names in ordered]
+            while waiting := futures.wait(jobs, PROGRESS_SECONDS).not_done:
+                self._log_progress(len(jobs) - len(waiting), len(jobs))
+        finally:
+            # After an interruption, the simulators end with the scratch folder.
+            pool.shutdown(wait=False, cancel_futures=True)
+        found |= {scenario.name: scenario for job in jobs for scenario in job.result()}
+        return list(found.values())
+
+    def waves(self, build: runner.Build, name: str) -> bytes:
+        """What ``build`` dumps in the simulation that has the scenario ``name``."""
+        names = next(names for names in self.simulations if name in names)
+        with self._folder() as folder:
+            self._play(build, names, folder)
+            return (folder / WAVES).read_bytes()
+
+    def _simulate(self, build: runner.Build, names: Sequence[str]) -> list[Scenario]:
+        found = {name: Scenario(name, "failed", "it did not run") for name in names}
+        with self._folder() as folder:
+            for case in self._play(build, names, folder).cases:
+                name = case.name.rpartition("=")[2]
+                tally = folder / f"{name}.json"
+                counts = json.loads(tally.read_bytes()) if tally.exists() else {}
+                found[name] = Scenario(name, case.status, case.message, case.seconds, **counts)
+        return list(found.values())
+
+    def _play(self, build: runner.Build, names: Sequence[str], folder: Path) -> runner.Results:
+        job = {"seed": self.seed, "allowance": asdict(self.allowance), "scenarios": names}
+        (folder / JOB).write_text(json.dumps(job | {"shared": str(self.scratch.path)}))
+        return build.run(
+            "sqnet.verification.suite",
+            env={bench.DESIGN_VARIABLE: str(self.design.folder.absolute())},
+            seed=self.seed,
+            timeout=HUNG_SECONDS + HUNG_FACTOR * self.allowance.seconds,
+            folder=folder,
+            scratch=self.scratch,
+            check=False,
+        )
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch.path))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _log_progress(self, done: int, count: int) -> None:
+        with suppress(FileNotFoundError):  # A simulation has just ended.
+            doing = ", ".join(path.read_text() for path in self.scratch.path.glob(f"*/{PROGRESS}"))
+            log.info("Simulating %s; %d of %d simulations are done", doing, done, count)
 
 
 @contextmanager
@@ -86,28 +135,12 @@ def start(
     design: Design, allowance: Allowance, codes: Iterable[np.ndarray], ids: np.ndarray, seed: int
 ) -> Iterator[Session]:
     """``codes`` are the data's samples in batches, and ``ids`` their numbers."""
-    with tempfile.TemporaryDirectory(prefix="sqnet-") as work:
+    with Scratch() as scratch:
         shape = (len(ids), *design.graph.input_shape)
-        stored, done = np.lib.format.open_memmap(Path(work, CODES), "w+", np.int64, shape), 0
+        stored, done = np.lib.format.open_memmap(scratch.path / CODES, "w+", np.int64, shape), 0
         for batch in codes:
-            stored[done : done + len(batch)], done = batch, done + len(batch)
+            stored[done : done + len(batch)] = batch
+            done += len(batch)
         stored.flush()
-        np.save(Path(work, IDS), ids)
-        yield Session(design, allowance, seed, Path(work))
-
-
-@contextmanager
-def _reporting(progress: Path) -> Iterator[None]:
-    """Now and then, log what the simulator last wrote to ``progress``."""
-    progress.write_text("starting")
-    finished = threading.Event()
-
-    def report() -> None:
-        while not finished.wait(PROGRESS_SECONDS):
-            log.info("Simulating: %s", progress.read_text())
-
-    threading.Thread(target=report, daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()
+        np.save(scratch.path / IDS, ids)
+        yield Session(design, allowance, seed, scratch)

@@ -43,6 +43,11 @@ class Tool:
         """Its folder leads ``PATH``, because a conda build brings its own compiler and make."""
         return _environment(self.path.parent)
 
+    @property
+    def vvp(self) -> Path:
+        """The program that runs what Icarus has compiled."""
+        return self.path.with_name("vvp")
+
 
 def tool_folders() -> list[Path]:
     """Where to look after ``PATH``, and to install: a checkout's ``.tools``, then the user's."""
@@ -50,7 +55,8 @@ def tool_folders() -> list[Path]:
         return [Path(chosen).absolute()]
     checkout = Path(__file__).resolve().parents[1]
     folders = [checkout / ".tools"] if (checkout / "pyproject.toml").exists() else []
-    folders += [platformdirs.user_data_path("sqnet") / "tools", Path.home() / ".sqnet" / "tools"]
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111  `Path.home` raises where there is none.
+    folders += [platformdirs.user_data_path("sqnet") / "tools", home / ".sqnet" / "tools"]
     # Verilator's makefiles cannot live below a name with a space, such as "Application Support".
     return [folder for folder in folders if " " not in str(folder)] or folders
 

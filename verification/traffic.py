@@ -5,13 +5,24 @@ from typing import Self
 
 import numpy as np
 
+from sqnet.driver.beats import pack
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.graph.quantised import QuantGraph
-from sqnet.verification.harness import Do, step_type
+from sqnet.verification.harness import SETTINGS, Do, step_type
 
 #: Idle cycles after the last result, in which no other may appear.
 QUIET_CYCLES = 16
+#: As a number of cycles or beats: longer than any run.
+FOREVER = 2**31 - 1
+#: The harness draws a byte for each cycle, to decide on a stall.
+STALL_STEPS = 256
+#: Cycles to wait beyond the core's own. At 99% stalls, so many in a row have 1 chance in 10^18.
+SLACK_CYCLES = 4096
+#: Of the gaps, the share that outlast the core's pace, and how many times on average.
+LONG_GAP_SHARE, LONG_GAP_PACES = 0.25, 4
+#: The chance that a short gap ends with each of its cycles.
+SHORT_GAP_ENDING = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +43,9 @@ class Traffic:
     """Samples and weights to send, in order. The methods chain.
 
     ``gaps`` is the chance of idle cycles before a beat or write, and ``stalls`` the chance that
-    ``m_axis_tready`` is low in a cycle. With ``hold`` it is also low until a result has waited that
-    many cycles. Lines that should not matter carry noise.
+    ``m_axis_tready`` is low in a cycle. With ``hold`` it is also low until a beat has waited that
+    many cycles: beat ``hold_at`` of the run and each ``hold_every`` after it, by default the first
+    of every result. Lines that should not matter carry noise.
     """
 
     def __init__(
@@ -43,11 +55,14 @@ class Traffic:
         gaps: float = 0.0,
         stalls: float = 0.0,
         hold: int = 0,
+        hold_at: int = 0,
+        hold_every: int | None = None,
         seed: int | np.random.Generator = 0,
     ) -> None:
         if not (0 <= gaps <= 1 and 0 <= stalls <= 0.99):
             raise InputError(f"gaps must be 0 to 1 and stalls 0 to 0.99, not {gaps} and {stalls}")
         self.design, self.gaps, self.stalls, self.hold = design, gaps, stalls, hold
+        self.hold_at, self.hold_every = hold_at, hold_every or design.output_beats
         self.rng = np.random.default_rng(seed)
         self.batches: list[Batch] = []
         #: The last weights loaded.
@@ -87,27 +102,29 @@ class Traffic:
         steps["do"] = Do.VALID
         steps["do"][np.cumsum(sent)[ends] - 1] |= np.uint8(Do.LAST)
         values = codes.reshape(len(codes), pixels, -1)[np.arange(pixels) < sent[:, None]]
-        words = np.ascontiguousarray(values, "<u4")[..., None].view(np.uint8)
-        bits = np.unpackbits(words, axis=-1, count=fmt.bits, bitorder="little")
-        beat = np.unpackbits(steps["beat"], axis=-1)
-        beat[:, ::-1][:, : bits[0].size] = bits.reshape(len(bits), -1)
-        steps["beat"] = np.packbits(beat, axis=-1)
+        self._fill_beats(steps["beat"], values.astype(np.int64))
 
         steps = self._with_gaps(steps, max(self.design.timing.interval_cycles // pixels, 1))
         if self._steps and steps["do"][0] & Do.VALID:
             # Offer the sample while the last weights are still going in: it must wait for them.
             before = self._steps[-1]
-            writes = np.logical_and.accumulate(before["do"][::-1] & Do.WRITE > 0)[::-1]
+            writes = np.logical_and.accumulate((before["do"][::-1] & Do.WRITE) > 0)[::-1]
             before["do"][writes] = steps["do"][0] | np.uint8(Do.WRITE)
             before["beat"][writes] = steps["beat"][0]
         self._steps.append(steps)
         return self
 
-    def load(self, graph: QuantGraph) -> Self:
-        """Write the weights of ``graph``, in random order, once the core is empty."""
+    def load(self, graph: QuantGraph, *, over: QuantGraph | None = None) -> Self:
+        """Write the weights of ``graph``, in random order, once the core is empty.
+
+        Where the core holds those of ``over``, only the ones that differ are written.
+        """
         if not self.design.weight_map:
             raise InputError("this design's weights are constant")
-        image = self.rng.permutation(self.design.weight_map.image(graph))
+        image = self.design.weight_map.image(graph)
+        if over:
+            image = image[(image != self.design.weight_map.image(over)).any(axis=1)]
+        image = self.rng.permutation(image)
         steps = self._noise(len(image))
         steps["do"] |= np.uint8(Do.WRITE)
         steps["address"], steps["weight"] = image.T
@@ -121,6 +138,14 @@ class Traffic:
             raise InputError("a reset starts a new run")
         steps = self._noise(min(cycles, 1))
         steps["count"], steps["do"] = cycles, Do.RESET if reset else 0
+        self.paused = True
+        self._steps.append(steps)
+        return self
+
+    def wait_for(self, beat: int) -> Self:
+        """Send nothing until the run's result beat number ``beat``, from 0, is on offer."""
+        steps = self._noise(1)
+        steps["count"], steps["do"] = beat + 1, Do.OFFER
         self.paused = True
         self._steps.append(steps)
         return self
@@ -157,17 +182,47 @@ class Traffic:
     @property
     def bad(self) -> np.ndarray:
         """The frames that the core must flag."""
-        return self.short | ~self.last & (self.design.input_beats > 1)
+        return self.short | (~self.last & (self.design.input_beats > 1))
 
     @property
     def results(self) -> int:
         return int((~self.unfinished).sum())
 
-    def steps(self) -> np.ndarray:
-        ending = self._noise(0 if self.interrupted else 2)
+    def script(self) -> bytes:
+        """The file that the harness plays."""
+        if not self.batches:
+            raise InputError("a run must send at least one sample")
+        due = self.results * self.design.output_beats
+        settings = {
+            "stalls": round(self.stalls * STALL_STEPS),
+            "hold": self.hold,
+            "hold_at": self.hold_at,
+            "hold_every": self.hold_every,
+            "due": due,
+            "patience": self._patience(),
+            "noise": self.rng.integers(1 << 32),
+        }
+        steps = self._steps
         if not self.interrupted:
-            ending["do"], ending["count"] = (Do.DRAIN, 0), (self.results, QUIET_CYCLES)
-        return np.concatenate([*self._steps, ending], dtype=ending.dtype)
+            ending = self._noise(2)
+            ending["do"], ending["count"] = (Do.DRAIN, 0), (due, QUIET_CYCLES)
+            steps = [*steps, ending]
+        header = np.array([settings[name] for name in SETTINGS], ">u4")
+        return b"".join(part.tobytes() for part in (header, *steps))
+
+    def _patience(self) -> int:
+        """The most cycles in which a sound core neither takes nor gives anything."""
+        timing = self.design.timing
+        hold = 0 if self.hold == FOREVER else self.hold
+        work = timing.latency_cycles + timing.interval_cycles + timing.startup_cycles
+        return min(work + hold + (SLACK_CYCLES if self.stalls else QUIET_CYCLES), FOREVER)
+
+    def _fill_beats(self, beats: np.ndarray, values: np.ndarray) -> None:
+        """Put pixels into rows of bytes, highest first. The padding above them keeps its noise."""
+        field, size = self.design.ports.values, beats.shape[1]
+        padding = beats[:, 0] & ~np.uint8(0xFF >> (8 * size - field.end))
+        beats[:] = pack(values, field.bits, size)[:, ::-1]
+        beats[:, 0] |= padding
 
     def _noise(self, count: int) -> np.ndarray:
         """Idle steps of one cycle, with random data and ``tlast``."""
@@ -180,6 +235,7 @@ class Traffic:
         """Most gaps are short; some outlast the ``pace`` of the core, and so starve it."""
         places = np.flatnonzero(self.rng.random(len(steps)) < self.gaps)
         idle = self._noise(len(places))
-        long = self.rng.random(len(places)) < 0.25
-        idle["count"] = self.rng.geometric(np.where(long, 1 / (4 * pace), 0.6))
+        long = self.rng.random(len(places)) < LONG_GAP_SHARE
+        ending = np.where(long, 1 / (LONG_GAP_PACES * pace), SHORT_GAP_ENDING)
+        idle["count"] = self.rng.geometric(ending)
         return np.insert(steps, places, idle)

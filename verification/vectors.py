@@ -1,7 +1,6 @@
-"""Synthetic inputs and weights that reach the corners of a quantised graph."""
+"""Synthetic inputs that reach the corners of a quantised graph."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,75 +9,88 @@ from sqnet.golden.reference import decide
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear
-from sqnet.graph.quantised import Layer, QuantGraph
-from sqnet.verification.coverage import breakpoints
+from sqnet.graph.outputs import Classes
+from sqnet.graph.quantised import QuantGraph
+from sqnet.verification.coverage import activation_input, breakpoints
 
 Rng = np.random.Generator
+
+#: The chance that noise is at full scale, and likewise at each halving of that.
+LOUDEST_SHARE = 0.4
+#: The side of a patch in pixels: wide enough that a few layers' windows see nothing else.
+PATCH = 8
+
+
+def uniform(fmt: Format, shape: tuple[int, ...], rng: Rng) -> np.ndarray:
+    return rng.integers(fmt.min, fmt.max + 1, shape)
 
 
 def noise(graph: QuantGraph, count: int, rng: Rng) -> np.ndarray:
     """Random samples, from faint to full scale."""
     fmt, shape = graph.input_format, (count, *graph.input_shape)
-    shift = np.minimum(rng.geometric(0.4, (count, 1, 1, 1)) - 1, fmt.bits - 1)
-    return _uniform(fmt, shape, rng) >> shift
+    halvings = np.minimum(rng.geometric(LOUDEST_SHARE, (count, 1, 1, 1)) - 1, max(fmt.bits - 2, 0))
+    return fmt.zero + ((uniform(fmt, shape, rng) - fmt.zero) >> halvings)
 
 
 def extremes(graph: QuantGraph, count: int, rng: Rng) -> np.ndarray:
     """Samples of the lowest and highest codes: mixed, flat, then each sum's worst cases."""
     fmt, shape = graph.input_format, graph.input_shape
-    odd = np.array(
-        [fmt.min, fmt.min + 1, max(fmt.min, -1), 0, min(fmt.max, 1), fmt.max - 1, fmt.max]
-    )
+    near = np.add.outer([fmt.min, 0, fmt.zero, fmt.max], [-1, 0, 1]).clip(fmt.min, fmt.max)
     samples = [rng.choice([fmt.min, fmt.max], shape)]
-    samples += [np.full(shape, code) for code in (fmt.max, fmt.min, 0)]
-    worst = list(_worst_cases(graph))
-    samples += [worst[i] for i in rng.permutation(len(worst))]
-    rest = rng.choice(odd, (max(count - len(samples), 0), *shape))
-    return np.concatenate([samples[:count], rest])
+    samples += [np.full(shape, code) for code in (fmt.max, fmt.min, fmt.zero)]
+    samples = samples[:count]
+    filters = list(_first_filters(graph))
+    for index in rng.permutation(2 * len(filters))[: count - len(samples)]:
+        op, output = filters[index // 2]
+        ends = (fmt.max, fmt.min) if index % 2 else (fmt.min, fmt.max)
+        samples.append(np.where(_rising(graph, op, output), *ends))
+    rest = rng.choice(np.unique(near), (count - len(samples), *shape))
+    return np.concatenate([samples, rest])
 
 
-def _worst_cases(graph: QuantGraph) -> Iterator[np.ndarray]:
-    """For each sum over the input, the window that makes it largest, then smallest, tiled."""
-    fmt, (height, width, _) = graph.input_format, graph.input_shape
+def _first_filters(graph: QuantGraph) -> Iterator[tuple[Linear, int]]:
     for layer in graph.consumers(INPUT):
         if isinstance(layer.op, Linear):
-            (rows, columns), (top, left, *_) = layer.op.window.kernel, layer.op.window.pads
-            tiled = layer.op.weight[(np.arange(height) + top) % rows][
-                :, (np.arange(width) + left) % columns
-            ]
-            for rising in np.moveaxis(tiled > 0, -1, 0):
-                yield np.where(rising, fmt.max, fmt.min)
-                yield np.where(rising, fmt.min, fmt.max)
+            yield from ((layer.op, output) for output in range(len(layer.op.bias)))
+
+
+def _rising(graph: QuantGraph, op: Linear, output: int) -> np.ndarray:
+    """Where one output's weights are positive, tiled over the input."""
+    window = op.window
+    rows, columns = (
+        (np.arange(size) + window.pads[axis]) // window.dilation[axis] % window.kernel[axis]
+        for axis, size in enumerate(graph.input_shape[:2])
+    )
+    return np.tile(op.weight[rows][:, columns, :, output] > 0, op.groups)
+
+
+def patchwork(pool: np.ndarray, count: int, rng: Rng) -> np.ndarray:
+    """Samples pieced together from those of ``pool``, so that one large image tries them all."""
+    _, height, width, _ = pool.shape
+    rows, columns = np.ogrid[:height, :width]
+    sources = rng.integers(len(pool), size=(count, height // PATCH + 1, width // PATCH + 1))
+    return pool[sources[:, rows // PATCH, columns // PATCH], rows, columns]
 
 
 def edges(graph: QuantGraph, pool: np.ndarray, count: int, rng: Rng) -> np.ndarray:
     """Up to ``count`` samples, in pairs one input step apart, that straddle an edge.
 
-    The edges are activations' breakpoints, saturation and the change from one class to another.
-    They are found by bisection between samples of ``pool``, and so in any layer.
+    The edges are activations' breakpoints, saturation and the change of a decision. They are
+    found by bisection between samples of ``pool``, and so in any layer.
     """
     sides = _sides(graph, pool)
     straddled = [np.flatnonzero(side.any(axis=0) & ~side.all(axis=0)) for side in sides]
-    usable = rng.permutation([i for i, found in enumerate(straddled) if len(found)])
-    if not len(usable):
+    usable = rng.permutation([kind for kind, found in enumerate(straddled) if len(found)])
+    if not len(usable) or count < 2:
         return pool[:0]
-    kinds = np.resize(usable, count // 2)
-    places = [rng.choice(straddled[kind]) for kind in kinds]
-    below, above = (
-        pool[
-            [
-                rng.choice(np.flatnonzero(sides[k][:, i] == s))
-                for k, i in zip(kinds, places, strict=True)
-            ]
-        ]
-        for s in (False, True)
-    )
+    targets = [(kind, rng.choice(straddled[kind])) for kind in np.resize(usable, count // 2)]
+    below = pool[[rng.choice(np.flatnonzero(~sides[kind][:, at])) for kind, at in targets]]
+    above = pool[[rng.choice(np.flatnonzero(sides[kind][:, at])) for kind, at in targets]]
+    # Each round halves every difference, and once those are 1, the number of them.
     for _ in range(graph.input_format.bits + pool[0].size.bit_length() + 2):
-        middle = below + above + rng.integers(0, 2, below.shape) >> 1
+        middle = (below + above + rng.integers(0, 2, below.shape)) >> 1
         sides = _sides(graph, middle)
-        over = np.array(
-            [sides[k][n, i] for n, (k, i) in enumerate(zip(kinds, places, strict=True))]
-        )
+        over = np.array([sides[kind][pair, at] for pair, (kind, at) in enumerate(targets)])
         above[over], below[~over] = middle[over], middle[~over]
     return np.concatenate([below, above])
 
@@ -87,58 +99,25 @@ def _sides(graph: QuantGraph, codes: np.ndarray) -> list[np.ndarray]:
     """For each edge, on which side of it each (sample, element) lies."""
     sides = []
     for layer, totals, out in fixed.trace(graph, codes):
-        sides += [totals >= total for total in breakpoints(graph, layer).values()]
+        sides += [activation_input(graph, layer, totals) >= at for at in breakpoints(layer)]
         sides += [out == layer.out.min, out == layer.out.max]
-    classes = decide(graph, totals)
-    sides.append(classes[:, None] == np.arange(graph.class_count))
-    return [side.reshape(len(codes), -1) for side in sides]
+        if layer is graph.output:
+            sides.append(as_flags(graph, decide(graph, totals)))
+    return [side.reshape(len(codes), side.size // len(codes)) for side in sides]
 
 
-def weight_sets(graph: QuantGraph, rng: Rng) -> Iterator[QuantGraph]:
-    """``graph`` with other parameters, without end, the most telling first."""
-    names = [layer.name for layer in graph.nodes if isinstance(layer.op, Linear)]
-
-    def styled(styles: list[str]) -> QuantGraph:
-        chosen = dict(zip(names, styles, strict=True))
-        nodes = [_restyled(n, chosen[n.name], rng) if n.name in chosen else n for n in graph.nodes]
-        return replace(graph, nodes=tuple(nodes))
-
-    layers = len(names)
-    for styles in (["shuffled"], ["uniform"], ["highest", "lowest"], ["sparse"], ["highest"]):
-        yield styled((styles * layers)[:layers])
-    yield styled(["shuffled"] * (layers - 1) + ["tied"])
-    # Each layer's worst-case sums, with the layer before it saturated one way, then the other.
-    for index in range(layers):
-        yield styled((["highest"] * index + ["lowest"] * layers)[:layers])
-    mix = ["shuffled"] * 3 + ["uniform", "sparse", "sparse", "faint", "highest", "lowest", "tied"]
-    while True:
-        yield styled(list(rng.choice(mix, len(names))))
+def as_flags(graph: QuantGraph, decisions: np.ndarray) -> np.ndarray:
+    """(samples, labels): whether each class or label was chosen."""
+    if isinstance(graph.kind, Classes):
+        return decisions[:, None] == np.arange(graph.class_count)
+    return decisions.astype(bool)
 
 
-def _restyled(layer: Layer, style: str, rng: Rng) -> Layer:
-    assert isinstance(layer.op, Linear) and layer.weight_format and layer.bias_format
-
-    def codes(trained: np.ndarray, fmt: Format) -> np.ndarray:
-        shape, uniform = trained.shape, _uniform(fmt, trained.shape, rng)
-        match style:
-            case "shuffled":  # The trained scale, at which little saturates.
-                moved = rng.permutation(trained.ravel()).reshape(shape) * rng.choice([-1, 1], shape)
-                return np.clip(moved + rng.integers(-2, 3, shape), fmt.min, fmt.max)
-            case "sparse":  # Full-scale weights, yet sums that do not all saturate.
-                return uniform * (rng.random(shape) < 2 * shape[-1] / trained.size)
-            case "faint":
-                return uniform >> int(rng.integers(fmt.bits))
-            case "tied":  # Equal outputs; or, with one output, a total of zero.
-                return trained[..., :1].repeat(shape[-1], axis=-1) * (shape[-1] > 1)
-            case "highest" | "lowest":
-                return np.full(shape, fmt.max if style == "highest" else fmt.min)
-        return uniform
-
-    weight = codes(layer.op.weight, layer.weight_format)
-    return replace(
-        layer, op=replace(layer.op, weight=weight, bias=codes(layer.op.bias, layer.bias_format))
-    )
-
-
-def _uniform(fmt: Format, shape: tuple[int, ...], rng: Rng) -> np.ndarray:
-    return rng.integers(fmt.min, fmt.max + 1, shape)
+def deciding(graph: QuantGraph, pool: np.ndarray) -> np.ndarray:
+    """A few samples of ``pool`` that take each decision every way that any of them does."""
+    flags = as_flags(graph, fixed.run(graph, pool)[0])
+    ways, chosen = np.concatenate([flags, ~flags], axis=1), []
+    while ways.any():
+        chosen.append(ways.sum(axis=1).argmax())
+        ways = ways & ~ways[chosen[-1]]
+    return pool[chosen]

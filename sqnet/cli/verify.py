@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import sqnet
-from sqnet.cli.common import Data, DesignFolder, Json, Label, Seed, show
+from sqnet.cli.common import Data, DesignFolder, Json, Seed, show
+from sqnet.cli.reading import reads_data
 from sqnet.graph.errors import CheckError
 
 
+@reads_data
 def command(
     design: DesignFolder,
     sim: Annotated[
@@ -15,7 +17,6 @@ def command(
         typer.Option(help="icarus or verilator. By default Verilator, where it is installed."),
     ] = None,
     data: Data = None,
-    label: Label = None,
     seed: Seed = 0,
     effort: Annotated[
         float, typer.Option(help="Simulate this many times the usual number of cycles.")
@@ -32,19 +33,20 @@ def command(
         typer.Option(help="Write a VCD file of the cycles up to a failure, or the first ones."),
     ] = None,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
-    """Simulate a design's Verilog and compare every bit with its golden model."""
+    """Check all that is in a design folder against its golden model, bit for bit."""
     result = sqnet.verify(
         design,
         sim=sim,
         data=data,
-        label=label,
         seed=seed,
         effort=effort,
         samples=samples,
         output=output,
         waves=waves,
         check=False,
+        **reading,
     )
     show(as_json, result.json(), result.text())
     if not result.passed:

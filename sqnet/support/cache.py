@@ -21,6 +21,7 @@ import platformdirs
 from filelock import FileLock
 
 from sqnet.graph.errors import InputError
+from sqnet.support.output import replace_file
 
 #: Past this size the builds that were used longest ago are removed...
 MAX_BYTES = 1 << 30
@@ -130,10 +131,7 @@ class Store:
             return None
 
     def put(self, key: str, value: Any) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        partial = self.path(key, f".{os.getpid()}.partial")
-        partial.write_text(json.dumps(value))
-        partial.replace(self.path(key))
+        replace_file(self.path(key), json.dumps(value).encode())
 
     def once(self, key: str, work: Callable[[], Any]) -> Any:
         """The result of ``work``, which is done only if no earlier call has left it."""

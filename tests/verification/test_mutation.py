@@ -2,7 +2,7 @@
 
 import pytest
 
-from sqnet.api.verify import prepare
+from sqnet.checks.samples import prepare
 from sqnet.verification import mutation
 
 

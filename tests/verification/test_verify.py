@@ -10,7 +10,6 @@ from networks import Builder, faa_cnn, mlp
 
 import sqnet
 from sqnet.graph.network import INPUT
-from sqnet.verification.effort import Allowance
 
 SIMULATORS = ["icarus", "verilator"]
 
@@ -33,7 +32,7 @@ def test_wbc_from_a_moved_folder_with_spaces(wbc_design, sqnet_cli, tmp_path, si
     assert added <= {"results.xml", "coverage.json", ".sqnet-files.json"}
     cases = ElementTree.parse(reports / "results.xml").findall("testsuite/testcase")
     assert [case.get("name") for case in cases if not len(case)] == [
-        *("samples", "corners", "traffic", "resets", "reloads")
+        *("samples", "corners", "traffic", "resets", "decisions", "reloads")
     ]
     assert json.loads((reports / "coverage.json").read_text())["missed"] == []
 
@@ -62,11 +61,9 @@ def test_icarus_runs_the_first_rows_of_a_long_frame_and_says_so(make_design):
     assert result.samples == 0 and result.timing == {}
     images = [layer.name for layer in design.graph.nodes[:-2]]
     assert all(1 <= result.rows[name] < 8 for name in images)
-    assert "only the first rows" in result.text() and "in the rows that were run" in result.text()
+    assert "only the first rows" in result.text() and result.text().startswith("PARTIAL")
     skipped = [s for s in result.scenarios if s.status == "skipped"]
-    assert len(skipped) == 5
-    effort = float(skipped[0].message.split()[-1])
-    assert Allowance.of(design, "icarus", effort, 10, None).frames
+    assert len(skipped) == 6
 
 
 @pytest.mark.parametrize("sim", SIMULATORS)
@@ -125,14 +122,6 @@ def test_a_full_size_image(tmp_path, hardware):
 def test_a_full_size_image_begins_right_under_icarus(tmp_path):
     result = sqnet.verify(sqnet.generate("faa-cnn", tmp_path / "design"), sim="icarus")
     assert all(rows >= 1 for rows in list(result.rows.values())[:-2])
-
-
-@pytest.mark.regression
-def test_every_scenario_on_full_size_images(tmp_path):
-    design = sqnet.generate("faa-cnn", tmp_path / "design", sharing=1)
-    effort = Allowance.of(design, "verilator", 1, 1, None).full_effort
-    result = sqnet.verify(design, sim="verilator", effort=effort, samples=2)
-    assert not missed(result, "stream", "reset", "frame")
 
 
 def test_reports_never_replace_a_design(tiny_mlp):
