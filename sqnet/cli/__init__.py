@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import signal
 import sys
 
 import typer
@@ -30,6 +31,8 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    # A cancelled job then unwinds as Ctrl-C does, and removes its temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="sqnet")
     except (SqnetError, OSError) as error:
