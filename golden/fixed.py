@@ -28,9 +28,11 @@ from sqnet.graph.ops import (
     Upsample,
 )
 from sqnet.graph.quantised import Arithmetic, Layer, QuantGraph
+from sqnet.graph.requantise import Requantise
 
 #: An activation of at most this many bits is worked out once for every code, and then looked up.
 TABULATED_BITS = 16
+ROW_PIXELS = 256
 
 
 def encode(
@@ -71,6 +73,28 @@ def narrow(codes: np.ndarray, frac: int, fmt: Format, rounding: Rounding) -> np.
     return codes.clip(fmt.min, fmt.max, out=codes)
 
 
+def requantise(totals: np.ndarray, rule: Requantise) -> np.ndarray:
+    """(..., channels) totals as codes, in as few passes over them as the rule allows."""
+    if rule.ties_to_even or rule.shift.min() < 0:
+        return reference.requantise(totals.astype(np.int64), rule)
+    rows, pixels = _long_rows(totals.astype(np.int64, order="C"))
+    multiplier, shift, offset, less = _in_rows(rule, pixels)
+    if rule.bias:
+        rows += rule.bias
+    # An arithmetic shift spreads the sign into a mask.
+    correction = None if rule.offset_below is None else (rows >> 63) & less
+    rows *= multiplier
+    rows += offset
+    if correction is not None:
+        rows -= correction
+    rows >>= shift
+    rows.clip(rule.low - rule.zero, rule.high - rule.zero, out=rows)
+    bits = max(abs(rule.low), abs(rule.high), abs(rule.zero)).bit_length() + 2
+    codes = rows.astype(_integers(bits), copy=False)
+    codes += rule.zero
+    return codes.reshape(totals.shape)
+
+
 def total(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> np.ndarray:
     """The exact result of ``layer``'s operator, with `Arithmetic.total_frac` fraction bits."""
     op = layer.op
@@ -82,9 +106,7 @@ def total(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> np.ndarray:
         sums = convolve(
             inputs[0].astype(weight.dtype, copy=False), weight, op.window, fill=source.zero
         )
-        # In long rows: numpy is slow to broadcast over a short axis.
-        pixels = math.gcd(sums.size // len(bias), 256)
-        rows = sums.reshape(-1, pixels * len(bias))
+        rows, pixels = _long_rows(sums)
         rows += np.tile(bias, pixels)
         return rows.reshape(sums.shape)
     bits = max(graph.total(layer).bits, *(graph.formats[name].bits for name in layer.inputs))
@@ -113,7 +135,7 @@ def finish(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
     if activation and activation.kind == "step":
         return reference.finish(graph, layer, totals)
     if layer.requantise:
-        codes = reference.requantise(totals.astype(np.int64), layer.requantise)
+        codes = requantise(totals, layer.requantise)
     else:
         codes = narrow(totals, graph.total_frac(layer), layer.pre or layer.out, rounding)
     if not activation:
@@ -165,6 +187,21 @@ def _round(x: np.ndarray, exponent: int, fmt: Format, rounding: Rounding) -> np.
     return np.floor(x, out=x).clip(fmt.min, fmt.max, out=x)
 
 
+def _long_rows(x: np.ndarray) -> tuple[np.ndarray, int]:
+    """``x`` in rows of several pixels, and how many: numpy is slow to broadcast on a short axis."""
+    channels = x.shape[-1]
+    pixels = math.gcd(x.size // channels, ROW_PIXELS) if channels < ROW_PIXELS else 1
+    return x.reshape(-1, pixels * channels), pixels
+
+
+@lru_cache(maxsize=1024)
+def _in_rows(rule: Requantise, pixels: int) -> list[np.ndarray]:
+    """The multiplier, the shift, the offset and how much less it is below zero."""
+    above, below = rule.offsets
+    arrays = (rule.multiplier, rule.shift, above, above - below)
+    return [x if len(x) == 1 else np.tile(x, pixels) for x in arrays]
+
+
 @lru_cache(maxsize=64)
 def _tabulated(layer: Layer, rounding: Rounding) -> np.ndarray:
     assert layer.pre
@@ -176,7 +213,8 @@ def _tabulated(layer: Layer, rounding: Rounding) -> np.ndarray:
 def _parameters(op: Linear, source: Format, bias_shift: int) -> tuple[np.ndarray, np.ndarray]:
     """Weights and aligned biases, in a type that is exact whatever the order of the sum."""
     bias = op.bias << bias_shift
-    reach = np.abs(op.weight).sum(axis=(0, 1, 2), dtype=float) * 2.0**source.bits + np.abs(bias)
+    largest = max(-source.min, source.max, abs(source.zero))
+    reach = np.abs(op.weight).sum(axis=(0, 1, 2), dtype=float) * largest + np.abs(bias)
     # A bit to spare, for the half that rounding adds.
     exact = [t for t in (np.float32, np.float64) if reach.max() < 2.0 ** np.finfo(t).nmant]
     kind = exact[0] if exact else np.int64
