@@ -1,23 +1,29 @@
 """Mutation testing, a measure of the scenarios: how many small faults do they catch?"""
 
+import hashlib
 import re
-import shutil
 import subprocess
-import tempfile
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError
+from sqnet.graph.quantised import QuantGraph
+from sqnet.support import wasm
 from sqnet.support.cores import cores
-from sqnet.verification import bench, prover
+from sqnet.support.scratch import Scratch
+from sqnet.verification import harness, piped, player, prover
+from sqnet.verification.harness import Trace
+from sqnet.verification.judge import Judge
 from sqnet.verification.session import Session
+from sqnet.verification.traffic import Traffic
 
 #: How long to look for a proof that a survivor is no fault at all.
-PROOF_SECONDS = 60
+PROOF_SECONDS = 120
 
-SELECT = """\
+_SELECT = """\
   reg [15:0] chosen_mutant = 0;
   integer mutant_given;
   initial mutant_given = $value$plusargs("mutant=%d", chosen_mutant);
@@ -36,82 +42,137 @@ class Mutant:
     equivalent: bool = False
 
 
-def score(mutants: list[Mutant]) -> float:
+def score(mutants: Sequence[Mutant]) -> float:
     """The share caught, of those not shown to be equivalent."""
-    return sum(bool(m.caught_by) for m in mutants) / sum(not m.equivalent for m in mutants)
+    faults = [mutant for mutant in mutants if not mutant.equivalent]
+    return len([mutant for mutant in faults if mutant.caught_by]) / len(faults)
 
 
-def measure(session: Session, count: int = 100, seed: int = 1) -> list[Mutant]:
-    """Run ``session`` under Verilator on ``count`` mutants, each with one bit of one cell changed.
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """A run that the original passed."""
 
-    They share one build, in which a plusarg switches a mutation on.
+    scenario: str
+    traffic: Traffic
+    script: bytes
+    #: The weights that earlier runs left in the core.
+    loaded: QuantGraph | None
+    #: Of the original's trace. A mutant with the same needs no judging.
+    digest: bytes
+
+
+class Mutants:
+    """``count`` copies of a core, each with one bit of one cell changed.
+
+    They share one Verilator build, in which a plusarg switches a mutation on, and meet just the
+    runs of ``session``.
     """
-    with tempfile.TemporaryDirectory() as work:
-        folder = Path(work)
-        commands = write_mutants(session.design, folder, count, seed)
-        mutated = replace(session.design, folder=folder, sources=("mutants.v",))
-        build = bench.build(mutated, "verilator", long=session.allowance.long)
 
-        def caught_by(number: int) -> str | None:
-            own = shutil.copytree(session.folder, folder / f"run{number}")
-            runs = replace(session, folder=own).run(
-                build, plusargs=[f"+mutant={number}"], stop_early=True
-            )
-            shutil.rmtree(own)
-            return next((run.name for run in runs if run.status == "failed"), None)
+    def __init__(self, session: Session, count: int, seed: int = 1) -> None:
+        self.session, self.design = session, session.design
+        self.netlist = flattened(self.design)
+        self.commands = draw(self.netlist, count, seed)
+        (session.scratch.path / "mutants.v").write_text(_switched(self.netlist, self.commands))
+        mutated = replace(self.design, folder=session.scratch.path, sources=("mutants.v",))
+        self._program = player.build(mutated, "verilator", long=True)
+        self._simulations = [list(self._rehearse(names)) for names in session.simulations]
 
-        def judge(number: int) -> Mutant:
-            command, scenario = commands[number - 1], caught_by(number)
-            if scenario:
-                return Mutant(command, scenario)
-            return Mutant(command, None, equivalent(session.design, command, folder / str(number)))
-
-        if failed := caught_by(0):
-            raise CheckError(f"the design fails in {failed} before any mutation")
+    def judge_all(self) -> list[Mutant]:
         with ThreadPoolExecutor(cores()) as pool:
-            return list(pool.map(judge, range(1, len(commands) + 1)))
+            return list(pool.map(self.judge, range(len(self.commands))))
+
+    def judge(self, index: int) -> Mutant:
+        command = self.commands[index]
+        if scenario := self.caught_by(index):
+            return Mutant(command, scenario)
+        return Mutant(command, None, equivalent(self.design, self.netlist, command) is True)
+
+    def caught_by(self, index: int) -> str | None:
+        for runs in self._simulations:
+            with piped.running([*self._program, f"+mutant={index + 1}"]) as simulation:
+                for run in runs:
+                    try:
+                        trace = player.play(simulation, self.design, run.script)
+                        if _digest(trace) != run.digest:
+                            Judge(self.design, run.loaded).check(run.traffic, trace)
+                    except CheckError:
+                        return run.scenario
+        return None
+
+    def _rehearse(self, names: Sequence[str]) -> Iterator[_Run]:
+        """Play the original, which must pass."""
+        judge = Judge(self.design)
+        with piped.running(self._program) as simulation:
+            for name in names:
+                for traffic in self.session.runs(name):
+                    script, loaded = traffic.script(), judge.loaded
+                    trace = player.play(simulation, self.design, script)
+                    judge.check(traffic, trace)
+                    yield _Run(name, traffic, script, loaded, _digest(trace))
 
 
-def write_mutants(design: Design, folder: Path, count: int, seed: int) -> list[str]:
-    """Write the flattened ``core.il`` and ``mutants.v``, and give each mutant's command."""
-    (folder / "core.v").write_bytes(b"\n".join(path.read_bytes() for path in design.source_paths))
+def flattened(design: Design) -> bytes:
+    """The core as one module of RTLIL, without the logic that nothing reads."""
     probes = " ".join(f"{design.top}/w:{probe.signal}_*" for probe in design.probes)
-    # Not the memory cells, on some of whose ports Yosys allows only constants; all that feeds them.
-    prover.yosys(
+    script = (
         f"read_verilog core.v; setattr -set keep 1 {probes}; prep -flatten -top {design.top}; "
-        f"opt -full; wreduce; opt_clean; rename -enumerate t:$*dff*; write_rtlil core.il; "
-        f"mutate -list {count} -seed {seed} -o list.ys t:$mem_v2 %n",
-        folder,
+        "opt -full; wreduce; opt_clean; rename -enumerate t:$*dff*; write_rtlil core.il"
     )
-    commands = (folder / "list.ys").read_text().splitlines()
-    switched = (
-        c.replace("mutate", f"mutate -ctrl mutant 16 {n}", 1) for n, c in enumerate(commands, 1)
-    )
-    finish = "delete -input w:mutant; write_verilog -noattr mutants.v"
-    prover.yosys("\n".join(["read_rtlil core.il", *switched, finish]), folder)
-    text = (folder / "mutants.v").read_text()
-    (folder / "mutants.v").write_text(re.sub(r"endmodule\s*\Z", SELECT, text))
-    return commands
+    verilog = b"\n".join(path.read_bytes() for path in design.source_paths)
+    return _yosys(script, {"core.v": verilog}, "core.il").read_bytes()
 
 
-def equivalent(design: Design, command: str, folder: Path) -> bool:
-    """Whether, from any state, the mutant gives the same outputs, probes and next state.
+def draw(netlist: bytes, count: int, seed: int) -> list[str]:
+    """The Yosys command of each mutant."""
+    # Not the memory cells, on some of whose ports Yosys allows only constants; all that feeds them.
+    script = f"read_rtlil core.il; mutate -list {count} -seed {seed} -o list.ys t:$mem_v2 %n"
+    return _yosys(script, {"core.il": netlist}, "list.ys").read_text().splitlines()
 
-    ``folder`` is a new one, inside that of `write_mutants`.
+
+def equivalent(design: Design, netlist: bytes, command: str) -> bool | None:
+    """Whether a mutant's ports and probes equal the original's, from power-up, for any input.
+
+    None if that was neither proved nor refuted in time.
     """
-    folder.mkdir()
     script = [
-        f"read_rtlil ../core.il; copy {design.top} original; {command}",
+        f"read_rtlil core.il; copy {design.top} original; {command}",
         "expose w:probe_*; setattr -unset keep",
-        # Drop the register bits that nothing reads, such as those below a table's index.
-        *["splitcells t:$*dff*; opt_clean"] * 3,
-        "dffunmap; expose -evert t:$dff t:$mem_v2",
-        f"miter -equiv -flatten original {design.top} miter; hierarchy -top miter; opt -share_all",
-        "tee -o proof sat -prove trigger 0",
+        "read_verilog miter.v; hierarchy -top miter; proc; flatten; memory_map; opt -fast",
+        "setundef -undriven -zero -init; techmap; opt -fast; dffunmap; aigmap; opt_clean",
+        "write_aiger -zinit miter.aig",
     ]
-    try:
-        # sat's own time-out needs signals, which WebAssembly lacks.
-        prover.yosys("\n".join(script), folder, PROOF_SECONDS)
-    except (CheckError, subprocess.TimeoutExpired):  # Their registers differ, or it is too hard.
-        return False
-    return "SUCCESS!" in (folder / "proof").read_text()
+    with Scratch() as scratch:
+        (scratch.path / "core.il").write_bytes(netlist)
+        (scratch.path / "miter.v").write_bytes(_miter(design))
+        try:
+            prover.yosys("\n".join(script), scratch.path, PROOF_SECONDS)
+            proof = "read_aiger miter.aig; strash; scorr; dc2; scorr; pdr"
+            return prover.abc(proof, scratch.path, PROOF_SECONDS)[0]
+        except subprocess.TimeoutExpired:
+            return None
+
+
+def _miter(design: Design) -> bytes:
+    probe_bits = [harness.lanes(design, probe).end for probe in design.probes]
+    return harness.render("miter.v.j2", design, probe_bits=probe_bits)
+
+
+def _switched(netlist: bytes, commands: Sequence[str]) -> str:
+    """Verilog with every mutation, each behind its number."""
+    script = ["read_rtlil core.il"]
+    for number, command in enumerate(commands, 1):
+        script.append(command.replace("mutate", f"mutate -ctrl mutant 16 {number}", 1))
+    script.append("delete -input w:mutant; write_verilog -noattr mutants.v")
+    text = _yosys("\n".join(script), {"core.il": netlist}, "mutants.v").read_text()
+    return re.sub(r"endmodule\s*\Z", _SELECT, text)
+
+
+def _yosys(script: str, inputs: dict[str, bytes], output: str) -> Path:
+    return wasm.run("yosys", ["-q", "script.ys"], inputs | {"script.ys": script.encode()}, output)
+
+
+def _digest(trace: Trace) -> bytes:
+    digest = hashlib.sha256(repr((trace.start, trace.end, trace.timed_out)).encode())
+    for records in (trace.pins, trace.output, *trace.probes.values()):
+        digest.update(records.cycles.tobytes() + records.words.tobytes())
+    return digest.digest()

@@ -215,7 +215,7 @@ class Traffic:
         timing = self.design.timing
         hold = 0 if self.hold == FOREVER else self.hold
         work = timing.latency_cycles + timing.interval_cycles + timing.startup_cycles
-        return min(work + hold + (SLACK_CYCLES if self.stalls else QUIET_CYCLES), FOREVER)
+        return min(work + hold + SLACK_CYCLES, FOREVER)
 
     def _fill_beats(self, beats: np.ndarray, values: np.ndarray) -> None:
         """Put pixels into rows of bytes, highest first. The padding above them keeps its noise."""

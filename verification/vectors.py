@@ -61,7 +61,7 @@ def _rising(graph: QuantGraph, op: Linear, output: int) -> np.ndarray:
         (np.arange(size) + window.pads[axis]) // window.dilation[axis] % window.kernel[axis]
         for axis, size in enumerate(graph.input_shape[:2])
     )
-    return np.tile(op.weight[rows][:, columns, :, output] > 0, op.groups)
+    return np.tile(op.weight[..., output][rows][:, columns] > 0, op.groups)
 
 
 def patchwork(pool: np.ndarray, count: int, rng: Rng) -> np.ndarray:
