@@ -21,6 +21,7 @@ from sqnet.graph.requantise import Requantise
 from sqnet.graph.weight_map import WeightMap
 
 T = TypeVar("T")
+Build = Callable[[str, dict[str, Any]], Any]
 
 # Class and field names are the stored format. A new field needs a default under which older files
 # mean what they did; any other change needs a new format version and a migration.
@@ -44,25 +45,30 @@ def dumps(item: Model | Graph[Any] | WeightMap) -> bytes:
     """The same item always gives the same bytes."""
     arrays: dict[str, Any] = {}
 
-    def describe(value: Any) -> Any:
-        if is_dataclass(value) and not isinstance(value, Record):
-            members = {f.name: describe(getattr(value, f.name)) for f in fields(value)}
-            return {type(value).__name__: members}
-        if isinstance(value, np.ndarray):
-            arrays[key := f"array{len(arrays)}"] = np.ascontiguousarray(value)
-            return {"array": key}
-        if isinstance(value, Mapping):
-            return {"map": {key: describe(member) for key, member in value.items()}}
-        if isinstance(value, tuple):
-            kind = "shape" if isinstance(value, Shape) else "tuple"
-            return {kind: [describe(member) for member in value]}
-        if isinstance(value, list):
-            return [describe(member) for member in value]
-        return value.item() if isinstance(value, np.generic) else value
+    def store(array: np.ndarray) -> str:
+        arrays[key := f"array{len(arrays)}"] = np.ascontiguousarray(array)
+        return key
 
-    description = json.dumps(describe(item)).encode()
+    description = json.dumps(describe(item, store)).encode()
     np.savez_compressed(out := io.BytesIO(), json=np.frombuffer(description, np.uint8), **arrays)
     return out.getvalue()
+
+
+def describe(value: Any, store: Callable[[np.ndarray], Any]) -> Any:
+    """``value`` as JSON values, with what ``store`` gives in place of each array."""
+    if is_dataclass(value) and not isinstance(value, Record):
+        members = {f.name: describe(getattr(value, f.name), store) for f in fields(value)}
+        return {type(value).__name__: members}
+    if isinstance(value, np.ndarray):
+        return {"array": store(value)}
+    if isinstance(value, Mapping):
+        return {"map": {key: describe(member, store) for key, member in value.items()}}
+    if isinstance(value, tuple):
+        kind = "shape" if isinstance(value, Shape) else "tuple"
+        return {kind: [describe(member, store) for member in value]}
+    if isinstance(value, list):
+        return [describe(member, store) for member in value]
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def load(path: Path, expected: type[T]) -> T:
@@ -76,28 +82,29 @@ def _build(name: str, members: dict[str, Any]) -> Any:
     return _CLASSES[name](**members)
 
 
-def read(path: Path, build: Callable[[str, dict[str, Any]], Any]) -> Any:
-    """A file's item, with each record made by ``build`` from its class's name and its fields."""
+def rebuild(value: Any, fetch: Callable[[Any], np.ndarray], build: Build = _build) -> Any:
+    """The inverse of `describe`. ``build`` makes a record from its class's name and its fields."""
+    if isinstance(value, list):
+        return [rebuild(member, fetch, build) for member in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, body),) = value.items()
+    match kind:
+        case "array":
+            return fetch(body)
+        case "shape":
+            return Shape(*body)
+        case "tuple":
+            return tuple(rebuild(body, fetch, build))
+    members = {key: rebuild(member, fetch, build) for key, member in body.items()}
+    return members if kind == "map" else build(kind, members)
 
-    def rebuild(value: Any) -> Any:
-        if isinstance(value, list):
-            return [rebuild(member) for member in value]
-        if not isinstance(value, dict):
-            return value
-        ((kind, body),) = value.items()
-        match kind:
-            case "array":
-                return archive[body]
-            case "shape":
-                return Shape(*body)
-            case "tuple":
-                return tuple(rebuild(body))
-        members = {key: rebuild(member) for key, member in body.items()}
-        return members if kind == "map" else build(kind, members)
 
+def read(path: Path, build: Build) -> Any:
+    """A file's item, made as by `rebuild`."""
     try:
         with np.load(path, allow_pickle=False) as archive:
-            return rebuild(json.loads(archive["json"].tobytes()))
+            return rebuild(json.loads(archive["json"].tobytes()), archive.__getitem__, build)
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except Exception as error:  # zipfile, zlib, numpy and json each have their own

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sqnet.graph.record import Record
 
@@ -25,9 +25,16 @@ class Provenance(Record):
     synthetic: bool = False
     #: The formats that it was trained in, as the table of a formats file.
     formats: Mapping[str, Any] | None = None
-    #: How its training data was split.
+    #: How its training data was split: a `sqnet.data.splitting.record`.
     split: Mapping[str, Any] | None = None
     training: Mapping[str, Any] | None = None
     history: Any = None
     accuracy: Mapping[str, float] | None = None
     search: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        """Without the hash of each training sample that files of format 1 hold."""
+        if split := stored.get("split"):
+            stored = {**stored, "split": {key: split[key] for key in split if key != "seen"}}
+        return super().of(stored)

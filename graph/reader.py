@@ -38,4 +38,8 @@ class Reader(Record):
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
+        """Without the categories of single held-out rows, which files of format 1 name."""
+        if columns := stored.get("columns"):
+            clean = [{key: c[key] for key in c if key != "untrained"} for c in columns]
+            stored = {**stored, "columns": clean}
         return super().of(stored)

@@ -7,13 +7,15 @@ from typing import Any
 
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import BUNDLED, load
-from sqnet.data.splitting import IMAGE_SHARES, TABLE_SHARES, recall, stratified
+from sqnet.data.options import Reading
+from sqnet.data.personal import check_anonymous
+from sqnet.data.splitting import IMAGE_SHARES, TABLE_SHARES, apart, recall, stratified
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
 from sqnet.running import run_float
-from sqnet.support.output import PathLike, write_file
+from sqnet.support.output import PathLike, check_file, write_file
 from sqnet.training import tuning
 from sqnet.training.architectures import ARCHITECTURES
 from sqnet.training.checkpoints import Checkpoints
@@ -25,11 +27,9 @@ def train(
     output: PathLike | None = None,
     *,
     data: Any = None,
-    label: str | int | None = None,
     positive: Any = None,
     groups: Any = None,
     size: int | tuple[int, ...] | None = None,
-    window: tuple[float, float] | None = None,
     seed: int = 0,
     search: Mapping[str, Sequence[Any]] | None = None,
     cv: tuple[int, int] | None = None,
@@ -40,6 +40,7 @@ def train(
     ``architecture`` is one of `ARCHITECTURES`, or any model that `load_model` takes, which is then
     fine-tuned in fixed point. ``options`` are ``recipe`` ("default" or "paper"), the fields of
     `Recipe` and of `Widths`, and for an MLP ``hidden``, ``activation`` and ``lean``.
+    They also take those of `sqnet.data.options.Reading`, such as ``label``.
 
     ``cv`` is (repeats, folds) of cross-validation within the training split, and ``search`` gives
     values of options to choose among by it. Both are reported in ``Model.info["search"]``.
@@ -47,6 +48,7 @@ def train(
     An interrupted run resumes from a checkpoint beside ``output`` when it is repeated.
     """
     options = {name: value for name, value in options.items() if value is not None}
+    reading: Any = {name: options.pop(name) for name in Reading.__optional_keys__ & options.keys()}
     start = _start(architecture)
     if both := sorted(options.keys() & (search or {}).keys()):
         raise InputError(f"{both[0]} is both given and searched")
@@ -54,6 +56,8 @@ def train(
     methods = [Method.of(start, options | point) for point in points]
     if output is not None and (Path(output).suffix.lower() != ".onnx" or Path(output).is_dir()):
         raise InputError(f"the model is written as one file ending in .onnx, not as {output}")
+    if output is not None:
+        check_file(output, "model")
     if isinstance(start, Model) and (search or cv):
         raise InputError("a trained model has seen the rows that cross-validation would hold out")
 
@@ -61,13 +65,7 @@ def train(
         data = start.info.data
     if data is None:
         raise InputError("training needs --data: wbc, phantom, a table, an .npz, a folder or a zip")
-    reading = {
-        "label": label,
-        "positive": positive,
-        "groups": groups,
-        "size": size,
-        "window": window,
-    }
+    reading |= {"positive": positive, "groups": groups, "size": size}
     dataset = _read(data, start, seed, reading)
 
     info: dict[str, Any] = {"data": data if isinstance(data, str) and data in BUNDLED else None}
@@ -115,14 +113,16 @@ def _accuracy(model: Model, dataset: Dataset) -> dict[str, float]:
 
 def _read(data: Any, start: str | Model, seed: int, reading: dict[str, Any]) -> Dataset:
     """``data``, with a training split. What a model has already seen is never held out."""
-    model = stored = None
-    if isinstance(start, Model):
-        model, stored = replace(start, info=replace(start.info, split=None)), start.info.split
-    dataset = load(data, model=model, seed=seed, **reading)
+    if isinstance(start, str):
+        dataset = load(data, seed=seed, **reading)
+    else:
+        check_anonymous(start.reader)
+        dataset = load(data, model=start, seed=seed, **reading)
     shares = IMAGE_SHARES if dataset.shape.pixels > 1 else TABLE_SHARES
-    splits = dataset.splits or stratified(dataset.truth(), dataset.groups, shares, seed)
-    if stored:
-        splits = recall(stored, dataset.source.keys, splits)
+    own = dataset.splits if dataset.brought is None else dataset.brought
+    splits = own or stratified(dataset.strata, dataset.groups, shares, seed)
+    if isinstance(start, Model) and start.info.split:
+        splits = recall(start.info.split, dataset.source.keys, splits) or splits
     if "train" not in splits:
         raise InputError(f"the data has no train split, only {', '.join(splits)}")
-    return replace(dataset, splits=splits)
+    return replace(dataset, splits=apart(splits, dataset.groups))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sqnet.cli.common import Data, Json, Label, Seed, show, table
+from sqnet.cli.common import Data, Json, Seed, show, table
+from sqnet.cli.reading import reads_data
 from sqnet.graph.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ Groups = Annotated[
 Size = Annotated[str | None, _option("Resize images to this (default 128).", "N|HxW|HxWxC")]
 
 
+@reads_data
 def command(
     context: typer.Context,
     architecture: Annotated[
@@ -36,13 +38,9 @@ def command(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
     data: Data = None,
-    label: Label = None,
     positive: Positive = None,
     groups: Groups = None,
     size: Size = None,
-    window: Annotated[
-        str | None, _option("DICOM window in Hounsfield units (default: lung).", "LEVEL,WIDTH")
-    ] = None,
     seed: Seed = 0,
     hidden: Annotated[
         str | None, _option("mlp: widths of the hidden layers (default 5), or none.", "N,N")
@@ -90,6 +88,7 @@ def command(
         _option("Choose by cross-validation, as l2=1,5 or hidden=5,8x4. Repeatable.", "OPTION=A,B"),
     ] = None,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Train a network and write it as ONNX. Repeat an interrupted command to resume it."""
     from sqnet.api.train import train
@@ -101,15 +100,14 @@ def command(
         architecture,
         output,
         data=data,
-        label=label,
         positive=positive,
         groups=groups,
         size=image_size(size),
-        window=None if window is None else _window(window),
         seed=seed,
         search=_search(search or []),
         cv=None if cv is None else _cv(cv),
         **options,
+        **reading,
     )
     summary = _summary(model, output)
     show(as_json, summary, _text(summary))
@@ -136,14 +134,6 @@ def image_size(text: str | None) -> int | tuple[int, ...] | None:
 def _cv(text: str) -> tuple[int, int]:
     repeats, folds = (1, *_numbers(text, "--cv", "3x5 or 5", 2))[-2:]
     return repeats, folds
-
-
-def _window(text: str) -> tuple[float, float]:
-    try:
-        level, width = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"--window takes LEVEL,WIDTH, as in -600,1500, not {text!r}") from None
-    return level, width
 
 
 def _search(entries: list[str]) -> dict[str, list[Any]]:

@@ -2,7 +2,8 @@
 
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from sqnet.data.classes import listed
-from sqnet.data.dataset import Dataset
+from sqnet.data.dataset import Dataset, spaced
 from sqnet.data.limits import check_archive
 from sqnet.data.request import Request
 from sqnet.data.splitting import IMAGE_SHARES, SPLIT_NAMES, SPLITS, TABLE_SHARES, fingerprints
-from sqnet.driver.scaling import arranged, holds_pixels, scaled_pixels
+from sqnet.driver.columns import from_array
+from sqnet.driver.scaling import arranged, as_floats, check_scale
 from sqnet.graph.errors import InputError
-from sqnet.graph.network import Model
 from sqnet.graph.ops import Shape
 from sqnet.graph.reader import Reader
 
@@ -49,10 +50,7 @@ class Arrays:
         return fingerprints(row for b in blocks for row in (b + 0).astype("<f4", order="C"))
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        x = self.x[rows]
-        if holds_pixels(x, self.reader):
-            return scaled_pixels(x, self.reader)
-        return x.astype(np.float64 if self.shape.pixels == 1 else np.float32)
+        return as_floats(self.x[rows], self.reader)
 
 
 def read_npz(path: Path, request: Request) -> Dataset:
@@ -103,8 +101,10 @@ def read_arrays(
     splits: Mapping[str, np.ndarray] | None = None,
     groups: Any = None,
 ) -> Dataset:
-    x, reader = _numbers(x), request.reader
-    x = as_model_takes(x, request.model) if request.model else _channels_last(x)
+    reader = request.reader
+    with as_input_error():
+        x = _finite(from_array(_numbers(x), reader))
+    x = as_model_takes(x, request) if request.model else _channels_last(x)
     images = x.shape[1] * x.shape[2] > 1
     if not request.model:
         pixels = images and (x.dtype in (np.uint8, np.uint16) or 0 <= x.min() <= x.max() <= 1)
@@ -148,6 +148,10 @@ def _numbers(x: Any) -> np.ndarray:
         raise InputError(f"x must hold real numbers, not {x.dtype}")
     if not (x.size and x.ndim):
         raise InputError(f"x holds no samples: its shape is {x.shape}")
+    return x
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
     if not -MAX_VALUE < float(x.min()) <= float(x.max()) < MAX_VALUE:
         place = np.unravel_index(np.argmin(np.abs(x) < np.float64(MAX_VALUE)), x.shape)
         value = "NaN" if np.isnan(x[place]) else x[place]
@@ -165,8 +169,20 @@ def _channels_last(x: np.ndarray) -> np.ndarray:
     raise InputError(f"x must be (samples, features) or a stack of images, not {x.shape}")
 
 
-def as_model_takes(x: np.ndarray, model: Model) -> np.ndarray:
+def as_model_takes(x: np.ndarray, request: Request) -> np.ndarray:
+    """In the layout of the model's input, and not plainly on another scale."""
+    assert request.model
+    shape = request.model.graph.input_shape
+    with as_input_error():
+        x = arranged(x, shape, request.model.info.layout)
+        check_scale(x[spaced(np.arange(len(x)), shape)], request.reader)
+    return x
+
+
+@contextmanager
+def as_input_error(title: object = None) -> Iterator[None]:
+    """The code that is shared with the driver knows no `InputError`."""
     try:
-        return arranged(x, model.graph.input_shape, model.info.layout)
+        yield
     except ValueError as error:
-        raise InputError(str(error)) from None
+        raise InputError(f"{title}: {error}" if title else str(error)) from None

@@ -1,7 +1,6 @@
 """A table's cells: which are numbers, which are words and which are missing."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sqnet.data.classes import spell
+from sqnet.driver.columns import NO_NUMBER, spell, tidy
 from sqnet.graph.errors import InputError
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>")
-_MISSING = {text.casefold() for text in MISSING}
-#: Missing among numbers, but a class or a category like any other among words.
-_NO_NUMBER = ("-", "--", ".", "none", "missing", "unknown")
 _NUMBER = {
     point: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{point}]\d*)?|[{point}]\d+)"
@@ -24,12 +19,6 @@ _NUMBER = {
     )
     for point, other in (".,", ",.")
 }
-
-
-def tidy(cell: Any) -> str:
-    """A cell as plain text, or "" if it is missing."""
-    text = " ".join(unicodedata.normalize("NFKC", str(cell)).replace("−", "-").split())
-    return "" if cell is None or text.casefold() in _MISSING else text
 
 
 def number(text: str, point: str) -> float:
@@ -112,7 +101,7 @@ class Column:
         if self._parsed:
             return np.zeros(len(self.cells), bool)
         codes, found = self.texts
-        real = np.array([*(text.casefold() not in _NO_NUMBER for text in found), False])
+        real = np.array([*(text.casefold() not in NO_NUMBER for text in found), False])
         return real[codes] & np.isnan(self.numbers)
 
     @cached_property

@@ -1,12 +1,12 @@
 """Class names: their order, which is positive, and how they meet a model's labels."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from sqnet.driver.columns import spell
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 
@@ -25,13 +25,6 @@ Positive = str | int | Sequence[str | int] | None
 def listed(names: Sequence[Any], most: int = 8) -> str:
     shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def spell(value: Any) -> str:
-    """A class as text, in which 1, 1.0 and " 1" are the same, as are `yes` and `yes.`."""
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    text = re.sub(r"(?<=\w)\.$", "", " ".join(unicodedata.normalize("NFKC", text).split()))
-    return re.sub(r"^\+?(-?\d+)(?:[.,]0*)?$", r"\1", text)
 
 
 def distinct(values: Any) -> tuple[np.ndarray, list[str]]:

@@ -1,7 +1,7 @@
 """Samples with their classes and splits, whatever file they came from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from sqnet.data.splitting import record
 from sqnet.data.truth import reconstruction
+from sqnet.driver.scaling import summarise
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.ops import Shape
@@ -18,6 +19,15 @@ from sqnet.graph.reader import Reader
 #: The rest are (n, values) in the order of the model's last tensor. ``masks`` are ones and zeros
 #: with a channel for each of the model's, and ``inputs`` are an autoencoder's own samples.
 Target = Literal["classes", "labels", "values", "masks", "inputs"]
+
+#: The scale of a data set is judged on this many images or signals, or rows of a table.
+JUDGED_IMAGES, JUDGED_ROWS = 64, 20_000
+
+
+def spaced(rows: np.ndarray, shape: Shape) -> np.ndarray:
+    """Enough of ``rows`` to judge their scale by, from all over."""
+    count = min(len(rows), JUDGED_ROWS if shape.pixels == 1 else JUDGED_IMAGES)
+    return rows[np.linspace(0, len(rows) - 1, count).astype(np.int64)]
 
 
 class Samples(Protocol):
@@ -57,6 +67,10 @@ class Dataset:
     target: Target = "classes"
     #: The kinds of output that the data's own labels could be meant for, the likeliest first.
     suits: tuple[str, ...] = ()
+    #: Why the model may have seen samples outside ``train``; None where it has not.
+    caveat: str | None = None
+    #: The splits that the data brought, where a model's record has changed ``splits``.
+    brought: Mapping[str, np.ndarray] | None = None
     #: The autoencoder whose target is the samples themselves.
     reconstructed_by: Model | None = None
 
@@ -86,6 +100,13 @@ class Dataset:
         return next((split for split in wanted if split in self.splits), "all")
 
     @property
+    def strata(self) -> np.ndarray:
+        """What a split spreads evenly: each sample's class, or 0 where it has none."""
+        if self.target == "classes" and self.y is not None:
+            return self.y
+        return np.zeros(len(self), np.int64)
+
+    @property
     def has_truth(self) -> bool:
         return self.y is not None or self.reconstructed_by is not None
 
@@ -96,6 +117,14 @@ class Dataset:
         if self.y is None:
             raise InputError(self.unlabelled)
         return self.y[rows]
+
+    @cached_property
+    def lasting_reader(self) -> Reader:
+        """``reader`` for a model to keep, with the spread of the training samples."""
+        if self.reader.spread or self.synthetic:
+            return self.reader
+        rows = spaced(self.rows("train"), self.shape)
+        return replace(self.reader, spread=summarise(self.samples(rows), self.reader))
 
     @cached_property
     def split_record(self) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Folders and zips of ``[split/]class/image``."""
 
 import os
-import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.data import images
+from sqnet.data import dicom, images, layout
+from sqnet.data.arrays import as_input_error
 from sqnet.data.classes import listed
-from sqnet.data.dataset import Dataset
+from sqnet.data.dataset import Dataset, spaced
 from sqnet.data.grouping import image_groups
 from sqnet.data.limits import check_archive, size_text
 from sqnet.data.pixels import for_files
 from sqnet.data.request import Request
-from sqnet.data.splitting import IMAGE_SHARES, SPLIT_NAMES, SPLITS, fingerprints, from_codes
-from sqnet.driver.scaling import scaled_pixels
+from sqnet.data.splitting import IMAGE_SHARES, fingerprints
+from sqnet.driver.scaling import check_scale, scaled_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Shape
 from sqnet.graph.reader import Reader
@@ -79,10 +79,11 @@ class Files:
         if len(paths) > MAX_FILES:
             raise InputError(f"{self.root} holds more than the limit of {MAX_FILES:,} files")
         found, others = list[str](), list[str]()
-        for path in sorted((p for p in paths if not any(map(_is_litter, _parts(p)))), key=_parts):
+        wanted = (path for path in paths if not any(map(_is_litter, layout.parts(path))))
+        for path in sorted(wanted, key=layout.parts):
             # DICOM files often have no suffix, or a UID's last digits for one.
-            named = path.lower().endswith(images.PICTURE_SUFFIXES + images.DICOM_SUFFIXES)
-            (found if named or images.is_dicom(self.read(path, 132)) else others).append(path)
+            named = path.lower().endswith(images.SUFFIXES)
+            (found if named or dicom.is_dicom(self.read(path, 132)) else others).append(path)
         if not found:
             hint = f", only {listed(others, 3)}" if others else ""
             raise InputError(f"{self.root} holds no images{hint}")
@@ -126,90 +127,87 @@ class ImageFiles:
     def take(self, rows: np.ndarray) -> np.ndarray:
         x = np.empty((len(rows), *self.shape), np.float32)
         for i, row in enumerate(rows.tolist()):
-            if (pixels := self._cache.get(row)) is None:
-                path = self.paths[row]
-                pixels = images.decode(
-                    self.files.title(path), self.files.read(path), self.shape, self.reader.window
-                )
-                if len(self._cache) * pixels.nbytes < CACHE_BYTES:
-                    self._cache[row] = pixels
-            x[i] = scaled_pixels(pixels, self.reader)
+            x[i] = scaled_pixels(self.pixels(row), self.reader)
         return x
+
+    def pixels(self, row: int) -> np.ndarray:
+        if (pixels := self._cache.get(row)) is None:
+            title, content = self.files.title(self.paths[row]), self.files.read(self.paths[row])
+            pixels = images.decode(title, content, self.shape, self.reader.window)
+            if len(self._cache) * pixels.nbytes < CACHE_BYTES:
+                self._cache[row] = pixels
+        return pixels
 
 
 def read_images(root: Path, request: Request) -> Dataset:
     """A folder, a zip or a single image."""
-    shape, files = images.wanted_shape(request), Files(root)
-    paths, reader = files.images(), for_files(request.reader, request.model)
-    classes, splits = _layout(files, paths, request) if request.labelled else (None, {})
-    patients: list[str | None] = []
-
-    def checked() -> Iterator[bytes]:
-        for path in track(paths, "checking images"):
-            content = files.read(path)
-            patients.append(images.inspect(files.title(path), content))
-            yield content
-
-    keys = fingerprints(checked())
+    shape, files, model = images.wanted_shape(request), Files(root), request.model
+    paths, reader = files.images(), for_files(request.reader, model)
+    masks = layout.masks_of(paths)
+    if masked := {path for own in masks.values() for path in own}:
+        log.info("not taken for scans, as they are masks: %s", listed(sorted(masked), 3))
+    patients, keys = _checked(files, [path for path in paths if path not in masked])
+    paths = list(patients)
     source = ImageFiles(files, paths, shape, keys, reader)
-    groups = image_groups(paths, patients, request.groups) if request.labelled else None
-    if groups is not None and not request.model:
-        _check_groups(groups, splits)
-    if groups is None and not splits and len(keys) / 2 < len(np.unique(keys)) < len(keys):
-        groups = keys  # so that copies of one file stay in one split
-    y = None if classes is None else np.array(classes)
-    targets = request.targets(y, shares=IMAGE_SHARES, splits=splits, groups=groups)
-    if classes is None:
-        targets = replace(targets, unlabelled=f"{root} has no class folders: use class/image")
+    if model:
+        _check_scale(source)
     names = [files.title(path) for path in paths]
+    if not request.labelled:
+        return request.dataset(source, request.targets(None, shares={}), reader, names=names)
+
+    if request.wants_classes:
+        found = layout.of_classes(root, paths, model.labels if model else ())
+        y = None if found.classes is None else np.array(found.classes)
+        reason = f"{root} has no class folders: use class/image"
+    else:
+        found, y = layout.only_splits(paths), None
+        reason = f"{root} does not have a mask for each image, as masks/a.png or a_mask.png"
+        if model and model.graph.output_shape.pixels > 1 and all(path in masks for path in paths):
+            y = _read_masks(files, [masks[path] for path in paths], model.graph.output_shape)
+    groups = image_groups(paths, request.groups, list(patients.values()), found.patients, keys)
+    targets = request.targets(y, shares=IMAGE_SHARES, splits=found.splits, groups=groups)
+    if y is None:
+        targets = replace(targets, unlabelled=reason)
     return request.dataset(source, targets, reader, names=names)
 
 
-def _parts(path: str) -> list[str]:
-    """Some Windows programs write zips with backslashes."""
-    return [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
+def _checked(files: Files, paths: Sequence[str]) -> tuple[dict[str, str], np.ndarray]:
+    """The patient's id of each path that holds a scan, and the fingerprints of those files."""
+    patients: dict[str, str] = {}
+
+    def scans() -> Iterator[bytes]:
+        for path in track(paths, "checking images"):
+            content = files.read(path)
+            if (patient := images.inspect(files.title(path), content)) is not None:
+                patients[path] = patient
+                yield content
+
+    keys = fingerprints(scans())
+    if not patients:
+        raise InputError(f"{files.root} holds no scan, only DICOM files of other kinds")
+    if others := [path for path in paths if path not in patients]:
+        log.info("left out, as they are DICOM files but no scans: %s", listed(others, 3))
+    return patients, keys
+
+
+def _check_scale(source: ImageFiles) -> None:
+    """Files of each depth are judged apart. A scan's window has already set its scale."""
+    judged = [source.pixels(row) for row in spaced(np.arange(len(source)), source.shape).tolist()]
+    for depth in (np.uint8, np.uint16):
+        if alike := [pixels for pixels in judged if pixels.dtype == depth]:
+            with as_input_error(source.files.root):
+                check_scale(np.stack(alike), source.reader)
+
+
+def _read_masks(files: Files, masks: Sequence[Sequence[str]], shape: Shape) -> np.ndarray:
+    """(images, height, width) classes. A scan's several masks are laid over one another."""
+    y = np.zeros((len(masks), shape.height, shape.width), np.uint8)
+    for row, paths in enumerate(track(masks, "reading masks")):
+        for path in paths:
+            mask = images.decode_mask(files.title(path), files.read(path), shape)
+            y[row] = np.maximum(y[row], mask)
+    return y
 
 
 def _is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LITTER
-
-
-def _layout(
-    files: Files, paths: Sequence[str], request: Request
-) -> tuple[list[str] | None, dict[str, np.ndarray]]:
-    """Each image's class, and the splits. Folders may wrap the whole, or lie within a class."""
-    folders = [[files.root.resolve().name, *_parts(path)[:-1]] for path in paths]
-    first, last = min(folders), max(folders)
-    depth = max(n for n in range(len(first) + 1) if first[:n] == last[:n])
-    shared = first[:depth]
-    if all(len(folder) == depth for folder in folders):
-        # One folder is one class only if the model knows its name.
-        known = request.model and shared[-1].casefold() in map(str.casefold, request.model.labels)
-        return [shared[-1]] * len(paths) if known else None, {}
-
-    def column(level: int) -> list[str]:
-        if loose := [p for p, f in zip(paths, folders, strict=True) if len(f) <= level]:
-            raise InputError(f"{files.title(loose[0])} is not in a class folder")
-        return [folder[level] for folder in folders]
-
-    tops = column(depth)
-    strangers = sorted({top for top in tops if top.lower() not in SPLIT_NAMES})
-    if len(strangers) == len(set(tops)):
-        below = [folder[depth + 1].lower() if folder[depth + 1 :] else "" for folder in folders]
-        by_class = all(name in SPLIT_NAMES for name in below)
-        return tops, from_codes(np.array([SPLIT_NAMES[name] for name in below if by_class]))
-    if strangers:
-        raise InputError(
-            f"{files.root} has {listed(strangers)} beside its splits; move that away, or name one "
-            "split's folder as the data"
-        )
-    return column(depth + 1), from_codes(np.array([SPLIT_NAMES[top.lower()] for top in tops]))
-
-
-def _check_groups(groups: np.ndarray, splits: dict[str, np.ndarray]) -> None:
-    trained = groups[splits.get("train", [])]
-    for name in SPLITS[1:]:
-        if shared := len(np.intersect1d(trained, groups[splits.get(name, [])])):
-            log.warning(
-                "warning: %d groups are in both train and %s, which flatters it", shared, name
-            )

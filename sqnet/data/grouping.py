@@ -11,24 +11,33 @@ from sqnet.data.arrays import one_each
 from sqnet.graph.errors import InputError
 from sqnet.support.progress import log
 
-_PREFIX = re.compile(r"(?:^|[/\\])(g\d+)_[^/\\]*$")
+#: A file name that says whose it is: g12_3.png, or patient12-slice3.png.
+_PATIENT = re.compile(
+    r"(?i)(?:^|[/\\])(g\d+(?=_)|(?:patient|subject|person|case|sub|pt)[-_ ]?\d+)[^/\\]*$"
+)
 
 
 def image_groups(
-    paths: Sequence[str], patients: Sequence[str | None], option: Any
+    paths: Sequence[str],
+    option: Any,
+    ids: Sequence[str],
+    folders: Sequence[str] | None,
+    keys: np.ndarray,
 ) -> np.ndarray | None:
-    """A name for each image's group: from ``option``, ``g<group>_`` prefixes or patient ids.
+    """A name for each image's group, from ``option`` or else from all that shows its patient.
 
     ``option`` is a table of file names and groups, a regular expression that finds the group in
-    an image's path, one value for each image, or "none".
+    an image's path, one value for each image, or "none". Without it, images are joined by their
+    file names, DICOM patient ``ids``, ``folders`` and, as copies of one file, ``keys``.
     """
     if option is None:
-        prefixes = [found[1] if (found := _PREFIX.search(path)) else None for path in paths]
-        known = [prefix or patient for prefix, patient in zip(prefixes, patients, strict=True)]
+        named = [found[1].casefold() if (found := _PATIENT.search(path)) else "" for path in paths]
+        signs = [np.array(sign) for sign in (named, ids, folders or [""] * len(paths))]
         # Anonymisers often give every scan one id, which then tells nothing.
-        if len(set(known) - {None}) < 2:
-            return None
-        return np.array([group or f"/{path}" for group, path in zip(known, paths, strict=True)])
+        signs = [sign for sign in signs if len(set(sign) - {""}) > 1]
+        if len(keys) / 2 < len(np.unique(keys)) < len(keys):
+            signs.append(keys.astype(str))
+        return _joined(signs) if signs else None
     if not isinstance(option, str | Path):
         return one_each("groups", option, len(paths))
     if option == "none":
@@ -46,6 +55,21 @@ def image_groups(
         groups.append(found[min(pattern.groups, 1)] or "")
     log.info("groups: taken from the images' paths")
     return np.array(groups)
+
+
+def _joined(signs: Sequence[np.ndarray]) -> np.ndarray:
+    """A number for each image, which images share if any sign but "" connects them."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(signs[0])
+    starts, ends = [], []
+    for sign in signs:
+        _, firsts, index = np.unique(sign, return_index=True, return_inverse=True)
+        starts.append(np.flatnonzero(sign != ""))
+        ends.append(firsts[index[sign != ""]])
+    links = np.concatenate(starts), np.concatenate(ends)
+    return connected_components(coo_array((np.ones(len(links[0])), links), (count, count)))[1]
 
 
 def _from_table(paths: Sequence[str], table: Path) -> np.ndarray:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from sqnet.data import dicom
 from sqnet.data.request import Request
-from sqnet.graph.errors import InputError, SqnetError, require
+from sqnet.graph.errors import InputError, SqnetError
 from sqnet.graph.ops import Shape
 
 PICTURE_SUFFIXES = (
@@ -25,13 +26,15 @@ PICTURE_SUFFIXES = (
     ".webp",
     ".pgm",
 )
-DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+SUFFIXES = PICTURE_SUFFIXES + dicom.SUFFIXES
 #: Pillow's other formats include some that start outside programs.
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 DEFAULT_SIDE, MAX_SIDE = 128, 4096
 MAX_PIXELS = 80_000_000
-#: Level and width in Hounsfield units.
-LUNG_WINDOW = (-600.0, 1500.0)
+#: The shares of red, green and blue in grey (ITU-R 601), as Pillow has them.
+LUMA = np.array([0.299, 0.587, 0.114])
+#: TIFF's tags, and the photometric value for "zero is white".
+BITS_PER_SAMPLE, PHOTOMETRIC, MIN_IS_WHITE = 258, 262, 0
 
 Window = Sequence[float] | None
 
@@ -52,45 +55,76 @@ def wanted_shape(request: Request) -> Shape:
     return Shape(height, width, channels)
 
 
-def is_dicom(content: bytes) -> bool:
-    return content[128:132] == b"DICM"
-
-
 def inspect(name: str, content: bytes) -> str | None:
-    """Check that a file is whole, as cheaply as its format allows, and give any patient id."""
+    """Check that a file is whole, as cheaply as its format allows, and give its patient's id.
+
+    That is "" if it has none. None is for a DICOM file that is no scan.
+    """
     with _naming(name):
         if _takes_pydicom(name, content):
-            scan = _open_dicom(content)
-            _render_dicom(scan, None)
-            return str(scan.get("PatientID") or "") or None
+            if (scan := _open_dicom(content)) is None:
+                return None
+            dicom.render(scan, None)
+            return str(scan.get("PatientID") or "")
         image = _open_picture(content)
         if image.format == "PNG":
             image.verify()
         else:
             image.draft(None, (1, 1))
             image.load()
-        return None
+        return ""
 
 
 def decode(name: str, content: bytes, shape: Shape, window: Window) -> np.ndarray:
-    """uint8 or uint16 pixels of ``shape``, on the full scale of their type."""
+    """Pixels of ``shape``: uint8 or uint16 as the file has them, or else floats from 0 to 1."""
     with _naming(name):
         if _takes_pydicom(name, content):
-            image = _render_dicom(_open_dicom(content), window)
+            pixels = _resized(dicom.render(_open_dicom(content), window), shape)
         else:
-            image = _open_picture(content)
-            ImageOps.exif_transpose(image, in_place=True)
-        size = (shape.width, shape.height)
-        if image.mode.startswith(("I", "F")):
-            values, top = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
-            if not 0 <= values.min() <= values.max() <= top:
-                raise InputError(f"its pixels are not between 0 and {top}")
-            deep = Image.fromarray(values * (65535 / top)).resize(size, Image.Resampling.BILINEAR)
-            pixels = np.asarray(deep).round().astype(np.uint16)
-        else:
-            image = image.convert("L" if shape.channels == 1 else "RGB")
-            pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
+            pixels = _picture_pixels(_open_picture(content), shape)
     return np.broadcast_to(np.atleast_3d(pixels), shape)
+
+
+def decode_mask(name: str, content: bytes, shape: Shape) -> np.ndarray:
+    """The class of each pixel, (height, width), for a model whose output has ``shape``."""
+    with _naming(name):
+        image = ImageOps.exif_transpose(_open_picture(content))
+        # A palette's indices are the classes, whatever colours it gives them.
+        image = image if image.mode == "P" or image.mode.startswith("I") else image.convert("L")
+        mask = np.asarray(image.resize((shape.width, shape.height), Image.Resampling.NEAREST))
+        if shape.channels <= 2:
+            # One class is marked with 1, or in white, whose edges JPEG blurs.
+            return (mask > mask.max() // 2).astype(np.uint8)
+        if mask.max() >= min(shape.channels, 256):
+            raise InputError(f"it marks class {mask.max()}, but the model has {shape.channels}")
+        return mask.astype(np.uint8)
+
+
+def _picture_pixels(image: Image.Image, shape: Shape) -> np.ndarray:
+    tags = dict(getattr(image, "tag_v2", {}))
+    ImageOps.exif_transpose(image, in_place=True)
+    if not image.mode.startswith(("I", "F")):
+        image = image.convert("L" if shape.channels == 1 else "RGB")
+        return np.asarray(image.resize((shape.width, shape.height), Image.Resampling.BILINEAR))
+    bits = min(np.ravel(tags.get(BITS_PER_SAMPLE, 16))[0], 16)
+    values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else 2 ** int(bits) - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise InputError(f"its pixels are not between 0 and {white}")
+    # Pillow inverts such a TIFF only up to 8 bits.
+    if tags.get(PHOTOMETRIC) == MIN_IS_WHITE:
+        return _resized(1 - values / white, shape)
+    if white < 2**16 - 1:
+        return _resized(values / white, shape)
+    return _resized(values, shape).round().astype(np.uint16)
+
+
+def _resized(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Grey or colour floats at the model's size. Pillow resizes floats one plane at a time."""
+    if values.ndim == 3 and shape.channels == 1:
+        values = values @ LUMA
+    planes = np.moveaxis(np.atleast_3d(values).astype(np.float32), -1, 0)
+    size = (shape.width, shape.height)
+    return np.dstack([Image.fromarray(p).resize(size, Image.Resampling.BILINEAR) for p in planes])
 
 
 @contextmanager
@@ -108,7 +142,7 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _takes_pydicom(name: str, content: bytes) -> bool:
-    return is_dicom(content) or name.lower().endswith(DICOM_SUFFIXES)
+    return dicom.is_dicom(content) or name.lower().endswith(dicom.SUFFIXES)
 
 
 def _check_size(height: int, width: int, frames: int) -> None:
@@ -126,31 +160,6 @@ def _open_picture(content: bytes) -> Image.Image:
 
 
 def _open_dicom(content: bytes) -> Any:
-    pydicom = require("pydicom", "dicom")
-    scan = pydicom.dcmread(io.BytesIO(content), force=True)
-    if "PixelData" not in scan:
-        raise InputError("it is not a DICOM file with pixels")
-    if "TransferSyntaxUID" not in scan.file_meta:
-        scan.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-    _check_size(scan.Rows, scan.Columns, int(scan.get("NumberOfFrames") or 1))
+    if (scan := dicom.read(content)) is not None:
+        _check_size(scan.Rows, scan.Columns, int(scan.get("NumberOfFrames") or 1))
     return scan
-
-
-def _render_dicom(scan: Any, window: Window) -> Image.Image:
-    """By default CT gets a lung window. Other scans have no Hounsfield units, so get their own."""
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
-
-    pixels = scan.pixel_array
-    if scan.PhotometricInterpretation == "PALETTE COLOR":
-        pixels = apply_color_lut(pixels, scan)
-    if pixels.ndim == 3:
-        return Image.fromarray((pixels >> 8 * (pixels.itemsize - 1)).astype(np.uint8))
-    values = apply_modality_lut(pixels, scan).astype(np.float32)
-    if window or scan.get("Modality") in ("CT", "", None):
-        level, width = window or LUNG_WINDOW
-    elif scan.get("WindowWidth") and scan.get("WindowCenter") is not None:
-        level, width = (float(np.ravel(v)[0]) for v in (scan.WindowCenter, scan.WindowWidth))
-    else:
-        level, width = float(values.max() + values.min()) / 2, float(np.ptp(values)) or 1
-    shown = np.clip((values - level) / width + 0.5, 0, 1)
-    return Image.fromarray(1 - shown if scan.PhotometricInterpretation == "MONOCHROME1" else shown)

@@ -8,13 +8,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from sqnet.data import classes, images
-from sqnet.data.arrays import read_arrays, read_npz
+from sqnet.data import classes, dicom, images
+from sqnet.data.arrays import as_input_error, read_arrays, read_npz
 from sqnet.data.bundled import read_phantom, read_wbc
-from sqnet.data.dataset import Dataset, Samples
+from sqnet.data.dataset import Dataset, Samples, spaced
 from sqnet.data.folders import read_images
 from sqnet.data.options import Reading
 from sqnet.data.request import Request
+from sqnet.driver.scaling import check_scale
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 
@@ -88,12 +89,12 @@ def _read(source: Any, request: Request) -> Dataset:
         return BUNDLED[str(source)](request)
     if not str(source) or not path.exists():
         raise InputError(f"{source} does not exist; data is a file, a folder, wbc or phantom")
-    if path.is_dir() or suffix in (".zip", *images.PICTURE_SUFFIXES, *images.DICOM_SUFFIXES):
+    if path.is_dir() or suffix in (".zip", *images.SUFFIXES):
         return read_images(path, request)
     if suffix == ".npz":
         return read_npz(path, request)
     with path.open("rb") as file:
-        if images.is_dicom(file.read(132)):
+        if dicom.is_dicom(file.read(132)):
             return read_images(path, request)
     from sqnet.data.tables import read_table  # pandas is slow to import
 
@@ -110,6 +111,9 @@ def _adopt(dataset: Dataset, request: Request) -> Dataset:
     if not model and request.positive is None:
         return dataset
     reader = request.reader if request.reader.kind else dataset.reader
+    if model:
+        with as_input_error():
+            check_scale(dataset.samples(spaced(dataset.rows("all"), dataset.shape)), request.reader)
     more = {"names": dataset.names, "synthetic": dataset.synthetic}
     if dataset.target != "classes":
         # These are already in the order of a model's last tensor.

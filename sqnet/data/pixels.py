@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqnet.data.options import Reading, numbers
+from sqnet.driver.scaling import FACTOR, describe_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.quantised import QuantGraph
@@ -39,7 +40,7 @@ def with_options(reader: Reader, reading: Reading, model: Model | None) -> Reade
     black, white = _given(reading, shape.channels)
     known = reader.black or [0.0], reader.white or [1.0]
     if reader.kind == "images" and not all(map(np.allclose, known, (black, white))):
-        raise InputError(f"the model is known to take {describe(reader)}; give no other scale")
+        raise InputError(f"the model is known to take {describe_pixels(reader)}; give no other scale")
     return replace(reader, kind="images", black=black.tolist(), white=white.tolist())
 
 
@@ -52,13 +53,19 @@ def for_files(reader: Reader, model: Model | None) -> Reader:
     if (shown := shown_by_model(model)) is None:
         raise InputError(f"the model does not show on what scale it takes pixels: {ASK}")
     reader = _with_range(reader, shown)
-    log.info("input: %s, as the model's first step shows", describe(reader))
+    log.info("input: %s, as the model's first step shows", describe_pixels(reader))
     return reader
 
 
-def for_arrays(reader: Reader, x: np.ndarray) -> Reader:
+def for_arrays(reader: Reader, x: np.ndarray, model: Model) -> Reader:
     """``reader`` with the scale that an imported model's own inputs ``x`` are plainly on."""
     low, high = float(x.min()), float(x.max())
+    shown = shown_by_model(model)
+    if shown and shown != BYTE and high > FACTOR:
+        raise InputError(
+            f"the data reaches {high:g}, but the model seems to take pixels from {shown[0]:g} to "
+            f"{shown[1]:g}; say what it takes with --input-range, which also scales uint8 arrays"
+        )
     if x.dtype in (np.uint8, np.uint16):
         return _with_range(reader, (0.0, float(np.iinfo(x.dtype).max)))
     for black, white in (UNIT, SIGNED, BYTE):
@@ -84,14 +91,6 @@ def shown_by_model(model: Model) -> tuple[float, float] | None:
         if ((offset > 0.05) & (offset < 0.95) & (scale >= 1.5) & (scale < 20)).all():
             return UNIT
     return None
-
-
-def describe(reader: Reader) -> str:
-    black, white = (
-        "/".join(f"{value:.4g}" for value in ends)
-        for ends in (reader.black or [0], reader.white or [1])
-    )
-    return f"pixels from {black} to {white}"
 
 
 def _with_range(reader: Reader, ends: tuple[float, float]) -> Reader:

@@ -9,11 +9,11 @@ from sqnet.data.arrays import Arrays
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.data.options import Reading
+from sqnet.data.personal import check_anonymous
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.outputs import KINDS, Values
 from sqnet.graph.quantised import QuantGraph
-from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
 _MEANING = {"classes": "one class", "multilabel": "several labels", "values": "values"}
@@ -34,6 +34,7 @@ def prepare(
     names ``labels``; and the columns and input scale of ``data``. ``data`` defaults to a bundled
     model's own. Only a model that came quantised may have none, and then gets no `Dataset`.
     """
+    check_anonymous(model.reader)
     if kind is not None:
         model = _with_kind(model, kind)
     data = model.info.data if data is None else data
@@ -51,7 +52,7 @@ def prepare(
     settled = _with_labels(model if kind else _settled(model, dataset.suits), labels)
     if settled is not model:
         dataset = load(data, model=settled, seed=seed, **reading)
-    return replace(settled, reader=_remembered(dataset)), dataset
+    return _remembered(settled, dataset), dataset
 
 
 def _settled(model: Model, suits: Sequence[str]) -> Model:
@@ -127,9 +128,10 @@ def _with_labels(model: Model, labels: Sequence[str] | None) -> Model:
     return replace(renamed, reader=replace(model.reader, classes=known))
 
 
-def _remembered(dataset: Dataset) -> Reader:
-    reader, source, shape = dataset.reader, dataset.source, dataset.shape
+def _remembered(model: Model, dataset: Dataset) -> Model:
+    """``model`` with all that ``dataset`` shows of how it is fed."""
+    source, shape = dataset.source, dataset.shape
     is_picture = min(shape.height, shape.width) > 1 and shape.channels in (1, 3)
-    if reader.kind is None and is_picture and isinstance(source, Arrays):
-        reader = pixels.for_arrays(reader, source.x)
-    return reader
+    if dataset.reader.kind is None and is_picture and isinstance(source, Arrays):
+        dataset = replace(dataset, reader=pixels.for_arrays(dataset.reader, source.x, model))
+    return replace(model, reader=dataset.lasting_reader, labels=dataset.labels)

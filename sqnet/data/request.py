@@ -16,6 +16,13 @@ from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
+_IMPORTED = "sqnet did not train this model, so cannot tell if it has seen these samples."
+_OTHER_DATA = (
+    "This is not the data set that the model was trained on. If it shares samples with that "
+    "set, these figures are no test."
+)
+_INHERITED = "The model was first trained on other data, which may have held these samples."
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -135,7 +142,7 @@ class Request:
             ", ".join(f"{label} ({count})" for label, count in counts),
             "not known" if positive is None else labels[positive],
         )
-        splits = bare.splits or splitting.stratified(y, bare.groups, shares, self.seed)
+        splits = splitting.apart(bare.splits, bare.groups) or splitting.stratified(y, bare.groups, shares, self.seed)
         log.info(
             "split: %s%s",
             ", ".join(f"{name} {len(rows)}" for name, rows in splits.items()),
@@ -150,8 +157,22 @@ class Request:
         if self.model is None:
             return Dataset(source, reader=replace(reader, classes=outputs), **fields, **more)
         model = self.model
-        if self.labelled and model.info.split:
-            fields["splits"] = splitting.recall(model.info.split, source.keys, targets.splits)
+        if self.labelled:
+            fields |= _recalled(model, source, targets)
         if isinstance(model.graph.kind, Values) and targets.y is None and truth.reconstructs(model):
             fields |= {"target": "inputs", "reconstructed_by": model}
         return Dataset(source, reader=reader, **fields, **more)
+
+
+def _recalled(model: Model, source: Samples, targets: Targets) -> dict[str, Any]:
+    """The split that the model was trained with, or why its figures may be no test."""
+    stored = model.info.split
+    if not stored:
+        return {"caveat": _IMPORTED}
+    splits = splitting.recall(stored, source.keys, targets.splits)
+    if splits is None:
+        return {"caveat": _OTHER_DATA}
+    if len(source) > sum(stored.get("counts", {}).values()):
+        splits = splitting.apart(splits, targets.groups)  # new samples may be of old patients
+    caveat = _INHERITED if stored.get("inherited") else None
+    return {"splits": splits, "brought": targets.splits, "caveat": caveat}

@@ -5,36 +5,51 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sqnet.data.cells import Column, tidy
+from sqnet.data.cells import Column
 from sqnet.data.classes import listed
+from sqnet.data.options import Columns
+from sqnet.data.personal import is_personal
 from sqnet.data.sheets import Sheet
 from sqnet.data.splitting import SPLIT_NAMES
+from sqnet.driver.columns import tokens
 from sqnet.graph.errors import InputError
 
-MAX_CATEGORIES = 64
+#: Up to this many kinds of word are plainly categories. More may be people or places.
+PLAIN_CATEGORIES = 16
+#: Fewer rows cannot show that numbers are too distinct to be measurements.
+TELLING_ROWS = 20
+AN_ID = "an id"
+
 _LABELS = {"label", "labels", "class", "classes", "target", "diagnosis", "outcome", "y"}
 _IDS = {"id", "ids", "identifier", "mrn", "uuid", "guid", "uid", "pid", "ssn", "accession"}
 _PATIENTS = {"patient", "subject", "participant", "person", "case"}
 _THINGS = _PATIENTS | {"sample", "record", "row", "serial", "file", "image", "study", "visit"}
 _NUMBERS = {"no", "nr", "num", "number", "code", "key", "name", "index", "idx"}
 _ID_NAME = re.compile(
-    "(?:first|last|full|sur|{0})?name|(?:{0})(?:{1})?(?:{2}|{1})|{3}|(?:bar)?code|unnamed[0-9]+".format(
+    "name|(?:{0})(?:{1})?(?:{2}|{1})|{3}|(?:bar)?code|unnamed[0-9]+".format(
         "|".join(_THINGS), "|".join(_NUMBERS), "|".join(_IDS), "|".join(_PATIENTS)
     )
 )
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\1\d{2,4}")
-_WITH_UNIT = re.compile(r"[$€£<>]? ?[-+]?\d[\d.,]*( ?[^\d\s]{0,8})")
+_DATE_NAMES = {"date", "dob", "datetime", "timestamp", "birthdate", "birthday"}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(|t|[ua]+ry|ch|il|e|y|ust|t?[eo]m?ber)"
+_DATE = re.compile(
+    rf"(?i)^\d{{4}}[-/.]\d\d?[-/.]\d\d?|^\d\d?([-/.])\d\d?\1\d{{2,4}}|^\d\d?:\d\d|^(19|20)\d\d-[01]\d$"
+    rf"|\d(st|nd|rd|th)?[-/. ]*{_MONTH}(?![a-z])|\b{_MONTH}[-/., ]+\d"
+)
+#: One number among signs or a short unit: (0.4), <5, 12 mg, 45%.
+_MEASUREMENT = re.compile(r"\W{0,3}\d[\d.,]*( ?\D{1,10})?")
 
 
-def tokens(name: str | None) -> list[str]:
-    """The words of a name, however they are joined."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tidy(name) or name or "")
-    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
+def named(sheet: Sheet, wanted: Columns, option: str) -> list[Column]:
+    """The columns that an option gives by name or by number from 1."""
+    if wanted is None:
+        return []
+    if isinstance(wanted, str) and not any(column.name == wanted for column in sheet.columns):
+        wanted = wanted.split(",")
+    return [_named(sheet, str(name).strip(), option) for name in np.ravel(wanted)]
 
 
-def named(sheet: Sheet, wanted: str | int, option: str) -> Column:
-    """The column that an option gives by name or by number from 1."""
-    text = str(wanted).strip()
+def _named(sheet: Sheet, text: str, option: str) -> Column:
     found = [c for c in sheet.columns if c.name == text] or [
         c for c in sheet.columns if c.name and tokens(c.name) == tokens(text)
     ]
@@ -52,27 +67,27 @@ def named(sheet: Sheet, wanted: str | int, option: str) -> Column:
     )
 
 
-def has_label_name(column: Column) -> bool:
+def has_label_name(column: Column, *, measured: bool = False) -> bool:
+    """Unless a ``measured`` label will do, a y among fractions is a coordinate."""
     words = set(tokens(column.name))
     if not (words & _LABELS and words <= _LABELS | {"true", "name", "id"}):
         return False
-    # A y among fractions is a coordinate.
-    return column.is_text or column.is_whole or not column.present.any()
+    return measured or column.is_text or column.is_whole or not column.present.any()
 
 
-def could_be_label(column: Column) -> bool:
+def could_be_classes(column: Column) -> bool:
     few = column.variety <= min(20, max(2, len(column.cells) // 2))
     return (column.is_text or column.is_whole) and few
 
 
-def find_label(sheet: Sheet) -> Column:
+def find_label(sheet: Sheet, columns: Sequence[Column]) -> Column:
     """The one column that is named like a label, or else the only one that could hold classes."""
-    found = [column for column in sheet.columns if has_label_name(column)]
+    found = [column for column in columns if has_label_name(column)]
     if len(found) == 1:
         return found[0]
     if not found:
-        kept = [column for column in sheet.columns if not why_unfit(column)]
-        found = [column for column in kept if column.variety > 1 and could_be_label(column)]
+        kept = [column for column in columns if not why_unfit(column)]
+        found = [column for column in kept if column.variety > 1 and could_be_classes(column)]
         if len(found) == 1 and found[0] in (kept[0], kept[-1]):
             return found[0]
     options = ", ".join(f"{column} ({column.variety} values)" for column in found[::-1][:10])
@@ -88,23 +103,47 @@ def is_split(column: Column) -> bool:
     return all(text.casefold() in SPLIT_NAMES for text in column.texts[1])
 
 
-def is_id(column: Column) -> bool:
-    """By its name, or as whole numbers that are too distinct to be measurements."""
-    words, count = tokens(column.name), int(column.present.sum())
-    if _IDS & {*words[:1], *words[-1:]} or _ID_NAME.fullmatch("".join(words)):
-        # "Patient" and "case" may also head a column of yes and no.
-        return not (set(words) <= _PATIENTS | {"code"} and column.variety <= min(2, count - 1))
-    if not column.is_whole or column.variety < 0.9 * count:
-        return False
-    values = column.numbers[column.present]
-    unique, long = column.variety == count, np.median(values) >= 1e4
-    if column.name is not None and set(words) <= _NUMBERS | _THINGS:
-        return True
-    if column.number == 1:
-        rising = count >= 20 and (np.diff(values) > 0).all()
-        return bool((long and (count >= 20 or not words)) or rising or (unique and count >= 100))
-    counts = count >= 20 and np.ptp(values) == count - 1
-    return bool(unique and (counts or (long and count >= (100 if words else 20))))
+def why_unfit(column: Column) -> str | None:
+    """Why a column is plainly no feature, if it is."""
+    count, words = int(column.present.sum()), tokens(column.name)
+    if not count:
+        return "empty"
+    if _is_id(column):
+        return AN_ID
+    if _DATE_NAMES & {*words[:1], *words[-1:]} and column.variety > 2:
+        return "dates"
+    if not column.is_text:
+        return None
+    if is_split(column):
+        return "the split"
+    if _mostly(column, _DATE.search):
+        return "dates"
+    if column.variety == 1 < count:
+        return "always the same"
+    distinct = column.variety > max(3, count // 2)
+    return "an id or free text" if distinct and not _mostly(column, _MEASUREMENT.fullmatch) else None
+
+
+def check_plain(sheet: Sheet, column: Column) -> None:
+    """Ask about a column that may or may not be a feature."""
+    choose = "give it to --keep if it is a feature, or else to --drop"
+    if column.is_text and column.variety > 4 and _mostly(column, _MEASUREMENT.fullmatch):
+        advice = "write it without units or signs, or give the column to --drop"
+        raise sheet.fault(column, column.words, f"is not a plain number; {advice}")
+    if column.is_text and column.variety > PLAIN_CATEGORIES:
+        raise InputError(
+            f"{sheet.title}: {column} has {column.variety} kinds of word, which would be stored "
+            f"in the model; {choose}"
+        )
+    count = column.present.sum()
+    if column.is_whole and column.variety == count >= TELLING_ROWS:
+        rising = (np.diff(column.numbers[column.present]) > 0).all()
+        first = column.number == 1 and (rising or count >= 100 or _is_long(column))
+        if first or (_is_long(column) and (count >= 100 or not column.name)):
+            raise InputError(
+                f"{sheet.title}: no two whole numbers in {column} are alike, so it may be an id; "
+                + choose
+            )
 
 
 def names_patients(column: Column) -> bool:
@@ -114,49 +153,28 @@ def names_patients(column: Column) -> bool:
     return max(least, 5) <= column.variety < count
 
 
-def why_unfit(column: Column) -> str | None:
-    """Why a column cannot be a feature, if it cannot."""
-    if not column.present.any():
-        return "empty"
-    if is_id(column):
-        return "an id"
-    if not column.is_text:
-        return None
-    if is_split(column):
-        return "the split"
-    if all(_DATE.match(text) for text in column.texts[1]):
-        return "dates"
-    if column.variety == 1 < column.present.sum():
-        return "always the same"
-    many = column.variety > min(MAX_CATEGORIES, max(3, column.present.sum() // 2))
-    return "an id or free text" if many and not has_units(column) else None
+def _is_id(column: Column) -> bool:
+    """By its name, as a row counter, or as the long numbers that begin rows with no header."""
+    words, count = tokens(column.name), int(column.present.sum())
+    if column.is_text and is_personal(column.name, column.texts[1]):
+        return True
+    if _IDS & {*words[:1], *words[-1:]} or _ID_NAME.fullmatch("".join(words)):
+        # "Patient", "case" and "PID" may also head a column of yes and no.
+        answers = set(words) <= _PATIENTS | {"code", "pid"} and column.variety <= min(2, count - 1)
+        return not answers
+    if not column.is_whole or column.variety < 0.9 * count:
+        return False
+    if column.name is not None and set(words) <= _NUMBERS | _THINGS:
+        return True
+    counts = column.variety == count == np.ptp(column.numbers[column.present]) + 1
+    leads = column.name is None and column.number == 1 and _is_long(column)
+    return bool(counts and count >= TELLING_ROWS) or leads
 
 
-def has_units(column: Column) -> bool:
-    """Whether it holds measurements that are written with one unit, as in 12 mg."""
-    found = [_WITH_UNIT.fullmatch(text) for text in column.texts[1]]
-    return column.variety > 4 and all(found) and len({m[1].strip() for m in found if m} - {""}) < 2
+def _is_long(column: Column) -> bool:
+    return bool(np.nanmedian(column.numbers) >= 10_000)
 
 
-def by_name(columns: Sequence[Column], names: Sequence[str], title: str) -> list[Column | None]:
-    """The column for each name. Case, punctuation and then the order of words may differ."""
-    spellings: tuple[Callable[[str], str], ...] = (
-        str,
-        lambda name: "".join(tokens(name)),
-        lambda name: " ".join(sorted("error" if word == "se" else word for word in tokens(name))),
-    )
-    found: dict[str, Column] = {}
-    for spelling in spellings:
-        taken, free, wanted = set(found.values()), dict[str, list[Column]](), dict[str, list[str]]()
-        for column in columns:
-            if column.name and column not in taken:
-                free.setdefault(spelling(column.name), []).append(column)
-        for name in names:
-            if name not in found:
-                wanted.setdefault(spelling(name), []).append(name)
-        for key, (name, *alike) in wanted.items():
-            if key and key in free and not alike:
-                if len(free[key]) > 1:
-                    raise InputError(f"{title} has {len(free[key])} columns called {name!r}")
-                found[name] = free[key][0]
-    return [found.get(name) for name in names]
+def _mostly(column: Column, matches: Callable[[str], object]) -> bool:
+    texts = column.texts[1][:1000]
+    return 2 * sum(bool(matches(text)) for text in texts) > len(texts)

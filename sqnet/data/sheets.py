@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sqnet.data.cells import MISSING, Column, decimal_mark, is_number, tidy
+from sqnet.data.cells import Column, decimal_mark, is_number
 from sqnet.data.limits import check_archive, size_text
+from sqnet.driver.columns import MISSING, tidy
 from sqnet.graph.errors import InputError
 from sqnet.support.progress import log
 
@@ -37,6 +38,8 @@ class Sheet:
     columns: list[Column]
     #: Each row's number in the file.
     lines: np.ndarray
+    #: The numbers of the rows that were passed over among the data, since their cells are empty.
+    gaps: Sequence[int] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -52,7 +55,7 @@ class Sheet:
         if rows.all():
             return self
         columns = [replace(column, cells=column.cells[rows]) for column in self.columns]
-        return Sheet(self.title, columns, self.lines[rows])
+        return replace(self, columns=columns, lines=self.lines[rows])
 
     def fault(self, column: Column, rows: np.ndarray, reason: str) -> InputError:
         """An error about the first cell of ``column`` that ``rows`` marks."""
@@ -87,7 +90,8 @@ def _read_text(path: Path, headed: bool) -> Sheet:
         head = [[_cell_text(cell) for cell in row] for row in rows]
         if len(text) == HEAD_CHARACTERS and len(head) > 1:
             head.pop()
-        header, start = _find_header(head, str(path), headed)
+        top, start = _find_header(head, str(path), headed)
+        header = None if top is None else head[top]
         if header and all(len(row) == len(header) + 1 and row[-1] for row in head[start:] if row):
             header = ["", *header]  # R gives its column of row names no name
         cells = (cell for row in head[start:] for cell in row)
@@ -112,7 +116,19 @@ def _read_text(path: Path, headed: bool) -> Sheet:
             file.seek(0)
             widths = np.fromiter(map(len, _split(file, separator)), np.int64)
             _check_widths(sheet, widths[sheet.lines - 1])
-    return sheet
+        first = 0 if top is None else top + 1
+        if len(sheet) == len(frame) and start == first:
+            return sheet
+        # A blank line is no row, unless the table has one column.
+        file.seek(0)
+        rows = islice(enumerate(_split(file, separator), 1), first, None)
+        gaps = [
+            line
+            for line, row in rows
+            if len(row) > 1 or any(row) or len(sheet.columns) == 1
+            if not any(map(tidy, row)) and (any(row) or line < sheet.lines[-1])
+        ]
+    return replace(sheet, gaps=gaps)
 
 
 def _read_workbook(path: Path, headed: bool) -> Sheet:
@@ -143,14 +159,16 @@ def _read_workbook(path: Path, headed: bool) -> Sheet:
         log.info("sheet: %r, the largest of %d", name, len(pages))
     lines, body = list(pages[name]), list(pages[name].values())
     head = [[_cell_text(cell) for cell in row] for row in body[:HEAD_ROWS]]
-    header, start = _find_header(head, str(path), headed)
+    top, start = _find_header(head, str(path), headed)
     typed = (tidy(c) for row in body[start:HEAD_ROWS] for c in row if isinstance(c, str))
     point = decimal_mark(typed, str(path), may_be_comma=False)
     width = max(map(len, body))
     frame = pd.DataFrame(
         [[*row, *[None] * (width - len(row))] for row in body[start:]], lines[start:]
     )
-    return _trimmed(str(path), frame, head[start:], header, point)
+    sheet = _trimmed(str(path), frame, head[start:], None if top is None else head[top], point)
+    below = np.arange(lines[start] if top is None else lines[top] + 1, sheet.lines[-1])
+    return replace(sheet, gaps=np.setdiff1d(below, [*lines[:start], *sheet.lines]).tolist())
 
 
 def _cell_text(cell: Any) -> str:
@@ -172,8 +190,8 @@ def _separator(text: str) -> str:
     return " " if divided[" "] > 3 * divided[best] else best
 
 
-def _find_header(head: Rows, title: str, headed: bool) -> tuple[Sequence[str] | None, int]:
-    """The column names, if there are any, and the first row of data.
+def _find_header(head: Rows, title: str, headed: bool) -> tuple[int | None, int]:
+    """The row of column names, if there is one, and the first row of data.
 
     Titles above the table, and a row of units under its names, are passed over.
     """
@@ -216,7 +234,7 @@ def _find_header(head: Rows, title: str, headed: bool) -> tuple[Sequence[str] | 
         top, start = None, next(i for i in filled if i in full or is_data(head[i]))
     if passed := [i for i in filled if i < start and i != top]:
         log.info("left out %d rows of headings above the data", len(passed))
-    return None if top is None else head[top], start
+    return top, start
 
 
 def _count(cells: Sequence[str]) -> int:

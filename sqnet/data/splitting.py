@@ -1,4 +1,4 @@
-"""Seeded splits, and the record by which a model knows the samples that it was trained on."""
+"""Seeded splits, and the record by which a model knows the data that it was trained on."""
 
 import base64
 import hashlib
@@ -11,7 +11,9 @@ import numpy as np
 from sqnet.graph.errors import InputError
 from sqnet.support.progress import log
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
+#: A digest of fewer samples comes too close to being one sample's.
+FEWEST_DIGESTED = 20
 SPLITS = ("train", "val", "test")
 #: What folders and columns call the splits, with the index of each in `SPLITS`.
 SPLIT_NAMES = {"train": 0, "training": 0, "test": 2, "testing": 2}
@@ -59,47 +61,69 @@ def stratified(
     return from_codes(codes[member])
 
 
-def record(
-    keys: np.ndarray, splits: Mapping[str, np.ndarray], earlier: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Each row's split, and hashes of the samples that training saw. It holds no sample.
+def apart(splits: Mapping[str, np.ndarray], groups: np.ndarray | None) -> Splits:
+    """``splits`` without the held-out samples whose groups were trained on, which are no test."""
+    if groups is None or "train" not in splits:
+        return dict(splits)
+    trained = np.isin(groups, groups[splits["train"]])
+    kept = {name: rows if name == "train" else rows[~trained[rows]] for name, rows in splits.items()}
+    for name, rows in kept.items():
+        if not len(rows):
+            raise InputError(
+                f"every patient in {name} is in train too, so it would test nothing; if they are "
+                "not the same patients, give --groups none"
+            )
+        if shared := len(splits[name]) - len(rows):
+            log.info("left out of %s: %d samples of patients who are in train too", name, shared)
+    return kept
 
-    A model that is trained further has also seen the samples of its ``earlier`` record.
+
+def record(
+    keys: np.ndarray, splits: Mapping[str, np.ndarray], *, inherited: bool = False
+) -> dict[str, Any]:
+    """Digests of all the samples and of each whole split, and which of them is in which.
+
+    No part of it comes from one sample, so no sample can be guessed from it or tested against it.
+    With ``inherited``, the model was trained before on data that is not known.
     """
-    codes = _codes(len(keys), splits)
-    # Where many rows are alike, as in a table of a few yes/no answers, a hash names no patient.
-    telling = len(np.unique(keys)) >= 0.9 * len(keys)
-    seen = {name: keys[splits[name]] for name in ("train", "val") if telling and name in splits}
-    for name, packed in earlier["seen"].items() if earlier else ():
-        seen[name] = np.union1d(_unpack(packed, "<u8"), seen.get(name, keys[:0]))
+    parts = {name: keys[rows] for name, rows in splits.items() if len(rows) >= FEWEST_DIGESTED}
     return {
         "version": RECORD_VERSION,
-        "digest": hashlib.sha256(keys.tobytes()).hexdigest(),
+        "digest": _digest(np.sort(keys)),
+        "parts": {name: _digest(np.sort(part)) for name, part in parts.items()},
         "counts": {name: len(rows) for name, rows in splits.items()},
-        "rows": _pack(codes),
-        "seen": {name: _pack(np.sort(hashes)) for name, hashes in seen.items()},
+        "rows": _pack(_codes(len(keys), splits)[keys.argsort(kind="stable")]),
+        "inherited": inherited,
     }
 
 
-def recall(stored: Mapping[str, Any], keys: np.ndarray, splits: Mapping[str, np.ndarray]) -> Splits:
-    """The splits of data with ``keys`` and its own ``splits``, for the model that ``stored`` them.
+def recall(stored: Mapping[str, Any], keys: np.ndarray, own: Mapping[str, np.ndarray]) -> Splits | None:
+    """The splits of samples with ``keys``, if they are the data that ``stored`` records.
 
-    The same data gets the stored split. In other data, such as a sorted or extended copy, samples
-    that training saw go back to the split that they were in, so that none is scored as a test.
+    That data is recognised in any order, with new samples after it, or as one of its splits.
+    Samples that training never saw keep their ``own`` splits, or without any are ``test``.
     """
-    if stored.get("version") != RECORD_VERSION:
+    if stored.get("version") not in range(1, RECORD_VERSION + 1):
         raise InputError("the model's record of its split is from another version of sqnet")
-    if stored["digest"] == hashlib.sha256(keys.tobytes()).hexdigest():
-        return from_codes(_unpack(stored["rows"], "u1"))
-    own = _codes(len(keys), splits or {"test": np.arange(len(keys))})
-    codes = own.copy()
-    for name, packed in stored["seen"].items():
-        seen = np.isin(keys, _unpack(packed, "<u8"))
-        codes[seen] = np.minimum(codes[seen], SPLITS.index(name))
-    if not (moved := np.count_nonzero(codes < own)):
-        return dict(splits)
-    log.info("%d of these samples were seen in training, so they are not test samples", moved)
+    rows = _unpack(stored["rows"])
+    head = keys[: len(rows)]
+    codes = _codes(len(keys), own or {"test": np.arange(len(keys))})
+    # Version 1 kept the samples in their own order.
+    order = np.arange(len(head)) if stored["version"] == 1 else head.argsort(kind="stable")
+    if _digest(head[order]) != stored["digest"]:
+        parts = {digest: name for name, digest in stored.get("parts", {}).items()}
+        part = parts.get(_digest(np.sort(keys)))
+        return None if part is None else from_codes(np.minimum(codes, SPLITS.index(part)))
+    codes[order] = rows
+    added = np.arange(len(keys)) >= len(rows)
+    for name in ("val", "train"):
+        seen = head[codes[: len(rows)] == SPLITS.index(name)]
+        codes[added & np.isin(keys, seen)] = SPLITS.index(name)
     return from_codes(codes)
+
+
+def _digest(keys: np.ndarray) -> str:
+    return hashlib.sha256(keys.tobytes()).hexdigest()
 
 
 def _codes(count: int, splits: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -113,8 +137,8 @@ def _pack(array: np.ndarray) -> str:
     return base64.b64encode(zlib.compress(array.tobytes())).decode()
 
 
-def _unpack(text: str, dtype: str) -> np.ndarray:
+def _unpack(text: str) -> np.ndarray:
     try:
-        return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
+        return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
     except (ValueError, zlib.error):
         raise InputError("the model's record of its split is damaged") from None

@@ -1,6 +1,6 @@
-"""Tables as data sets: for training, or read as a model's training table was."""
+"""Tables as data sets: for training, or read as a model's own table was."""
 
-import re
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,24 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sqnet.data import features, roles
-from sqnet.data.arrays import Arrays, as_model_takes, one_each
+from sqnet.data import features, matching, roles
+from sqnet.data.arrays import Arrays, as_model_takes, labels_of, one_each
 from sqnet.data.cells import Column
-from sqnet.data.classes import MAX_CLASSES, listed
+from sqnet.data.classes import MAX_CLASSES, has_names, listed
 from sqnet.data.dataset import Dataset
-from sqnet.data.features import Feature
 from sqnet.data.request import Request, Targets
 from sqnet.data.sheets import Sheet, read_sheet
-from sqnet.data.splitting import SPLIT_NAMES, TABLE_SHARES, from_codes
+from sqnet.data.splitting import SPLIT_NAMES, TABLE_SHARES, from_codes, recall
+from sqnet.driver.columns import Feature, by_name
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.reader import Reader
 from sqnet.support.progress import log
 
-#: The column that stands for the y of an (x, y) pair.
+#: The columns that stand for the y of an (x, y) pair begin so.
 _Y = "(y)"
-#: Names such as 0, x1 and feature_2, which give only a column's place.
-_PLACEHOLDER = re.compile(r"(?i)(x|v|f|a|c|col|column|feat|feature|var|attr|input|pixel)?[ _]?\d+")
+_ANSWERS = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 
 
 def read_table(path: Path, request: Request) -> Dataset:
@@ -36,224 +35,212 @@ def read_table(path: Path, request: Request) -> Dataset:
 
 def read_frame(x: pd.DataFrame, y: Any, request: Request) -> Dataset:
     if y is not None:
-        x = x.assign(**{_Y: one_each("y", y, len(x))})
-        request = replace(request, reading=request.reading | {"label": _Y})
+        columns = labels_of(y, len(x)).reshape(len(x), -1).T
+        labels = {f"{_Y}{i or ''}": column for i, column in enumerate(columns)}
+        x = x.assign(**labels)
+        request = replace(request, reading=request.reading | {"label": list(labels)})
     return _read(Sheet.of_frame(x), request)
 
 
 def _read(sheet: Sheet, request: Request) -> Dataset:
-    given = request.reading.get("label")
-    names = [] if given is None else given.split(",") if isinstance(given, str) else np.ravel(given)
-    if given in [column.name for column in sheet.columns] and given is not None:
-        names = [given]
-    labels = [roles.named(sheet, name, "--label") for name in names]
+    labels = roles.named(sheet, request.reading.get("label"), "--label")
+    keep = roles.named(sheet, request.reading.get("keep"), "--keep")
+    drop = roles.named(sheet, request.reading.get("drop"), "--drop")
+    if twice := [column for column in keep if column in (*labels, *drop)]:
+        raise InputError(f"{twice[0]} is given to --keep and also to --label or --drop")
+    free = [column for column in sheet.columns if column not in (*labels, *drop)]
     if request.model:
-        return _for_model(sheet, labels, request, request.model)
+        return _for_model(sheet, free, labels, keep, request, request.model)
     if len(labels) > 1:
-        raise InputError("train takes one label column")
-    label = labels[0] if labels else None
-    sheet, label, request = _labelled(sheet, label or roles.find_label(sheet), request)
-    unfit = {c: why for c in sheet.columns if c is not label and (why := roles.why_unfit(c))}
-    if grouping := _group_column(sheet, request, [c for c in unfit if unfit[c] == "an id"]):
+        raise InputError("sqnet trains a model of one class for each sample: give one --label")
+    label = labels[0] if labels else roles.find_label(sheet, [c for c in free if c not in keep])
+    return _for_training(sheet, [c for c in free if c is not label], label, keep, request)
+
+
+def _for_training(
+    sheet: Sheet, free: list[Column], label: Column, keep: list[Column], request: Request
+) -> Dataset:
+    _check_classes(sheet, label)
+    unfit = {c: why for c in free if c not in keep and (why := roles.why_unfit(c))}
+    others = [column for column in sheet.columns if column is not label and column not in keep]
+    if (grouping := _group_column(sheet, request, others)) and grouping not in keep:
         unfit[grouping] = "the groups"
-    targets = _targets(sheet, label, grouping, request)
-    train = targets.splits.get("train", np.arange(len(sheet)))
-    for column in sheet.columns:
-        if column is not label and column not in unfit:
-            if not (column.present if column.is_text else ~np.isnan(column.numbers))[train].any():
-                unfit[column] = "empty in the training rows"
-            elif roles.has_label_name(column) and _decides(column, label):
-                unfit[column] = "the label again"
+    rows, targets = _targets(sheet, [label], grouping, request)
+    train = np.flatnonzero(rows)[targets.splits.get("train", slice(None))]
+    for column in free:
+        if column in unfit:
+            continue
+        if not (column.present if column.is_text else ~np.isnan(column.numbers))[train].any():
+            unfit[column] = "empty in the training rows"
+        elif column not in keep and roles.has_label_name(column) and _decides(column, label):
+            unfit[column] = "the label again"
+        elif column not in keep:
+            roles.check_plain(sheet, column)
     if unfit:
         log.info("dropped: %s", ", ".join(f"{column} ({why})" for column, why in unfit.items()))
-    columns = [column for column in sheet.columns if column is not label and column not in unfit]
+    columns = [column for column in free if column not in unfit]
     if not columns:
         raise InputError(f"{sheet.title} has no column that could be a feature")
     if twice := [n for n, count in Counter(c.name for c in columns).items() if n and count > 1]:
         raise InputError(f"{sheet.title} has more than one column called {listed(twice)}")
     learnt = [features.learn(sheet, column, train) for column in columns]
-    x = features.encode(sheet, columns, learnt)
+    for column in set(keep) & set(columns):
+        learnt[columns.index(column)]["kept"] = True
+    x, _ = _encoded(sheet, rows, columns, learnt)
     log.info("features: %d, from %d columns", x.shape[1], len(columns))
     place = {"name": label.name, "number": label.number}
     reader = Reader("table", columns=learnt, width=len(sheet.columns), label=place)
     return request.dataset(Arrays(x[:, None, None, :]), targets, reader)
 
 
-def _for_model(sheet: Sheet, labels: list[Column], request: Request, model: Model) -> Dataset:
-    if model.reader.kind == "images":
+def _for_model(
+    sheet: Sheet,
+    free: list[Column],
+    labels: list[Column],
+    keep: list[Column],
+    request: Request,
+    model: Model,
+) -> Dataset:
+    reader = request.reader
+    if reader.kind == "images" and not reader.black:
         raise InputError(f"the model takes images, and {sheet.title} is a table")
-    count = int(np.prod(model.graph.input_shape))
-    names: Any = model.info.features or [None for _ in range(count)]
-    wanted = model.reader.columns or [{"name": name} for name in names]
-    rest = replace(sheet, columns=[c for c in sheet.columns if c not in labels[1:]])
-    columns, label = _locate(rest, labels[0] if labels else None, wanted, model)
-    labels = labels or ([label] if label else [])
-    numeric = labels and not any(c.is_text for c in labels)
-    if (
-        request.labelled
-        and numeric
-        and (labels[1:] or not (request.wants_classes and roles.could_be_label(label)))
-    ):
-        y = np.column_stack([column.numbers for column in labels])
-        targets = request.targets(y, shares={})
-    elif request.labelled and label and label.present.any():
-        sheet, label, request = _labelled(sheet, label, request)
-        columns = [sheet.columns[column.number - 1] for column in columns]
-        targets = _targets(sheet, label, _group_column(sheet, request, []), request)
+    if sheet.gaps and not request.labelled:
+        raise InputError(
+            f"{sheet.title}, row {sheet.gaps[0]} is empty, so it can have no answer, and leaving "
+            "it out would shift the rest; remove it or fill it in"
+        )
+    if not reader.columns:
+        names = model.info.features or [None] * math.prod(model.graph.input_shape)
+        reader = replace(reader, columns=[{"name": name} for name in names])
+    columns = matching.feature_columns(sheet, free, keep, reader, model)
+    taken = set(columns)
+    labels = labels or matching.label_columns([c for c in free if c not in taken], model)
+    if request.labelled and labels and all(column.present.any() for column in labels):
+        labels = _in_model_order(labels, model)
+        grouping = _group_column(sheet, request, [c for c in sheet.columns if c not in taken])
+        rows, targets = _targets(sheet, labels, grouping, request)
     else:
         reason = f"no column of {sheet.title} seems to hold the class; name it with --label"
+        rows = np.ones(len(sheet), bool)
         targets = replace(request.targets(None, shares={}), unlabelled=reason)
-    x = as_model_takes(features.encode(sheet, columns, wanted), model)
-    named = [f | {"name": f.get("name") or c.name} for f, c in zip(wanted, columns, strict=True)]
-    return request.dataset(Arrays(x), targets, replace(model.reader, kind="table", columns=named))
+    x, stranger = _encoded(sheet, rows, columns, reader.columns or ())
+    source = Arrays(as_model_takes(x, request))
+    if stranger and not _is_training_table(source, model):
+        raise stranger
+    if not model.reader.label:
+        reader = _as_read(reader, sheet, columns, labels)
+    return request.dataset(source, targets, reader)
 
 
-def _locate(
-    sheet: Sheet, label: Column | None, wanted: Sequence[Feature], model: Model
-) -> tuple[list[Column], Column | None]:
-    """The columns of a model's features, by name where both sides have names, and the label's."""
-    stored = model.reader.get("label", {})
-    free = [column for column in sheet.columns if column is not label]
-    names = [feature.get("name") or "" for feature in wanted]
-    if all(names) and sheet.columns[0].name is not None:
-        found = roles.by_name(free, names, sheet.title)
-        columns = [column for column in found if column]
-        if len(columns) == len(names):
-            taken = set(columns)
-            return columns, label or _spare_label([c for c in free if c not in taken], model)
-        theirs = [column.name or "" for column in free]
-        if columns or not (_placeholders(names) or _placeholders(theirs)):
-            lacking = [name for name, column in zip(names, found, strict=True) if not column]
-            raise InputError(f"{sheet.title} lacks columns that the model needs: {listed(lacking)}")
-
-    same_layout = len(sheet.columns) == model.reader.get("width")
-    if same_layout and (not label or label.number == stored["number"]):
-        *columns, label = (sheet.columns[place["number"] - 1] for place in (*wanted, stored))
-        if not any(roles.is_id(c) or roles.has_label_name(c) for c in columns if c.name):
-            return columns, label
-        label = None
-    return _by_position(sheet, free, label, wanted, model)
-
-
-def _by_position(
-    sheet: Sheet, free: list[Column], label: Column | None, wanted: Sequence[Feature], model: Model
-) -> tuple[list[Column], Column | None]:
-    """What is left, in order, without the label, ids and text."""
-    words = any("categories" in feature for feature in wanted)
-    # A few rows cannot show that a column with no name is an id.
-    sure = [c for c in free if c.name or len(sheet) >= 20]
-    spare = [c for c in sure if roles.is_id(c) or roles.has_label_name(c)]
-    if len(free) - len(spare) > len(wanted):
-        spare += [c for c in free if roles.is_id(c) or (c.is_text and not words)]
-    if len(free) - len(set(spare)) > len(wanted) + 1:
-        spare += filter(roles.why_unfit, free)
-    taken = set(spare)
-    columns = [column for column in free if column not in taken]
-    label = label or _spare_label([column for column in free if column in taken], model)
-    if not label and len(columns) == len(wanted) + 1:
-        ends = [c for c in (columns[0], columns[-1]) if _fits_classes(c, model)]
-        ends = [c for c in ends if c.variety > 1] or ends
-        if len(ends) != 1:
-            raise InputError(
-                f"{sheet.title} has {len(columns)} columns of values and the model takes "
-                f"{len(wanted)} features; if one is the class, name it with --label or remove it"
-            )
-        columns.remove(label := ends[0])
-    if len(columns) != len(wanted):
-        aside = ", ".join(str(c) for c in sheet.columns if c is label or c in taken)
-        raise InputError(
-            f"the model takes {len(wanted)} features, but {sheet.title} has {len(columns)}"
-            + (f" besides {aside}" if aside else "")
-        )
-    dropped = ", ".join(str(c) for c in free if c in taken and c is not label)
-    log.info("features: taken by position%s", f"; dropped: {dropped}" if dropped else "")
-    return columns, label
-
-
-def _placeholders(names: Sequence[str]) -> bool:
-    return 2 * sum(bool(_PLACEHOLDER.fullmatch(name)) for name in names) > len(names)
-
-
-def _fits_classes(column: Column, model: Model) -> bool:
-    """Whether its values are the model's classes, their initials or their indices."""
-    known = [*model.labels, *model.reader.get("classes", ())]
-    known += [*(name[:1] for name in known), *map(str, range(len(model.labels)))]
-    spellings = {name.casefold() for name in known}
-    if not 0 < column.variety <= len(spellings):
+def _is_training_table(source: Arrays, model: Model) -> bool:
+    split = model.info.split
+    if not split or len(source) > sum(split["counts"].values()):
         return False
-    return all(
-        {text.casefold(), text[0].casefold() * text[0].isalpha()} & spellings
-        for text in column.texts[1]
-    )
+    return recall(split, source.keys, {}) is not None
 
 
-def _spare_label(spare: Sequence[Column], model: Model) -> Column | None:
-    """The label among columns that are not features."""
-    stored = roles.tokens(model.reader.get("label", {}).get("name"))
-    for found in (
-        [c for c in spare if stored and roles.tokens(c.name) == stored],
-        [c for c in spare if roles.has_label_name(c)],
-        [c for c in spare if c.is_text and _fits_classes(c, model)],
-        [c for c in spare if not stored and not roles.why_unfit(c) and roles.could_be_label(c)],
-    ):
-        if found:
-            return found[0] if len(found) == 1 else None
-    return None
+def _as_read(reader: Reader, sheet: Sheet, columns: list[Column], labels: list[Column]) -> Reader:
+    """An imported model's ``reader`` with the names and places that this table gives."""
+    pairs = list(zip(reader.columns or (), columns, strict=True))
+    named = [feature | {"name": feature.get("name") or column.name} for feature, column in pairs]
+    names = [column.name for column in set(columns)]
+    if len(set(names)) < len(names) or not all(names):
+        named = [feature for feature, _ in pairs]
+    reader = replace(reader, kind=reader.kind or "table", columns=named)
+    if len(labels) == 1 and not (labels[0].name or "").startswith(_Y):
+        reader = replace(reader, label={"name": labels[0].name, "number": labels[0].number})
+    if reader.source_columns:
+        return reader
+    placed = [f | {"number": column.number} for f, column in zip(named, columns, strict=True)]
+    return replace(reader, columns=placed, width=len(sheet.columns))
 
 
-def _labelled(sheet: Sheet, label: Column, request: Request) -> tuple[Sheet, Column, Request]:
-    """Without the rows that have no class."""
-    known = label.present
-    log.info("label: %s", label)
-    if not known.any():
+def _in_model_order(labels: list[Column], model: Model) -> list[Column]:
+    places = by_name([column.name or "" for column in labels], model.labels)
+    if not has_names(model) or None in places or len(places) != len(labels):
+        return labels
+    return [labels[place] for place in places if place is not None]
+
+
+def _encoded(
+    sheet: Sheet, rows: np.ndarray, columns: Sequence[Column], learnt: Sequence[Feature]
+) -> tuple[np.ndarray, InputError | None]:
+    kept = sheet.keeping(rows)
+    return features.encode(kept, [kept.columns[c.number - 1] for c in columns], learnt)
+
+
+def _check_classes(sheet: Sheet, label: Column) -> None:
+    if not label.present.any():
         raise InputError(f"{sheet.title}: the label, {label}, is empty")
     measured = not (label.is_text or label.is_whole) and label.variety > 20
-    if measured or label.variety > min(MAX_CLASSES, max(20, len(sheet) // 2)):
+    if measured or label.variety > min(MAX_CLASSES, max(20, label.present.sum() // 2)):
         raise InputError(
             f"{sheet.title}: {label} has {label.variety} different values, so it does not hold "
             "classes; choose another column with --label"
         )
-    if not known.all():
-        log.info(
-            "left out %d rows with no label, first row %d",
-            (~known).sum(),
-            sheet.lines[known.argmin()],
-        )
-    if request.groups is not None and not isinstance(request.groups, str | int):
-        request = replace(request, groups=one_each("groups", request.groups, len(sheet))[known])
-    sheet = sheet.keeping(known)
-    return sheet, sheet.columns[label.number - 1], request
 
 
-def _group_column(sheet: Sheet, request: Request, ids: Sequence[Column]) -> Column | None:
+def _group_column(sheet: Sheet, request: Request, spare: Sequence[Column]) -> Column | None:
     if request.groups is None:
+        ids = [column for column in spare if roles.why_unfit(column) == roles.AN_ID]
         return min(filter(roles.names_patients, ids), key=lambda c: c.variety, default=None)
     if isinstance(request.groups, str | int) and request.groups != "none":
-        return roles.named(sheet, request.groups, "--groups")
+        return roles.named(sheet, [request.groups], "--groups")[0]
     return None
 
 
-def _targets(sheet: Sheet, label: Column, grouping: Column | None, request: Request) -> Targets:
-    groups = request.groups if isinstance(request.groups, np.ndarray) else None
+def _targets(
+    sheet: Sheet, labels: Sequence[Column], grouping: Column | None, request: Request
+) -> tuple[np.ndarray, Targets]:
+    """Which rows have their labels, and the targets of those rows."""
+    log.info("label: %s", ", ".join(map(str, labels)))
+    rows = np.all([column.present for column in labels], axis=0)
+    if not rows.any():
+        raise InputError(f"{sheet.title} has no row with all of its labels")
+    if not rows.all():
+        first = sheet.lines[rows.argmin()]
+        log.info("left out %d rows with no label, first row %d", (~rows).sum(), first)
+    groups = None
     if grouping:
         # A row with no group is a group of its own.
-        groups = np.where(grouping.present, grouping.texts[0], -1 - np.arange(len(sheet)))
+        groups = np.where(grouping.present, grouping.texts[0], -1 - np.arange(len(sheet)))[rows]
+    elif request.groups is not None and not isinstance(request.groups, str | int):
+        groups = one_each("groups", request.groups, len(sheet))[rows]
     splits = {}
-    if column := next((c for c in sheet.columns if c is not label and roles.is_split(c)), None):
+    if column := next((c for c in sheet.columns if c not in labels and roles.is_split(c)), None):
         codes, texts = column.texts
-        splits = from_codes(np.array([SPLIT_NAMES[text.casefold()] for text in texts])[codes])
-    codes, texts = label.texts
-    indices = label.name == _Y and label.is_whole
-    return request.targets(
-        label.numbers if indices else np.array(texts)[codes],
-        shares=TABLE_SHARES,
-        splits=splits,
-        groups=groups,
-        indices=indices,
+        splits = from_codes(np.array([SPLIT_NAMES[t.casefold()] for t in texts])[codes[rows]])
+
+    names = tuple(column.name or "" for column in labels)
+    from_pair = names[0].startswith(_Y)
+    as_classes = len(labels) == 1 and request.wants_classes
+    may_be_values = request.model and not request.model.reader.classes
+    if as_classes and (labels[0].is_text or labels[0].words.any() or not may_be_values):
+        codes, texts = labels[0].texts
+        y = np.array(texts)[codes]
+    else:
+        y = np.column_stack([_label_numbers(column) for column in labels])
+    targets = request.targets(
+        y[rows], shares=TABLE_SHARES, splits=splits, groups=groups, indices=from_pair
     )
+    model = request.model
+    if model and targets.target != "classes" and not (has_names(model) or from_pair):
+        if all(names) and len(set(names)) == model.graph.class_count == len(names):
+            targets = replace(targets, labels=names)
+    return rows, targets
+
+
+def _label_numbers(column: Column) -> np.ndarray:
+    """NaN for words, which suit no model of several labels or of values."""
+    if not column.is_text:
+        return column.numbers
+    codes, texts = column.texts
+    return np.array([*(_ANSWERS.get(text.casefold(), np.nan) for text in texts), np.nan])[codes]
 
 
 def _decides(column: Column, label: Column) -> bool:
     """Whether each value of ``column`` goes with one class only."""
-    pairs = column.texts[0].astype(np.int64) * label.variety + label.texts[0]
-    return len(np.unique(pairs[column.present])) == column.variety
+    both = column.present & label.present
+    values = column.texts[0][both].astype(np.int64)
+    pairs = values * label.variety + label.texts[0][both]
+    return len(np.unique(pairs)) == len(np.unique(values))

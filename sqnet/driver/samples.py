@@ -1,147 +1,86 @@
-"""A model's preprocessing, from raw samples to input codes, as `sqnet predict` does it."""
+"""A model's preprocessing, from raw samples to the graph's input, as `sqnet predict` does it."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from . import columns, scaling
 from .image import Image
-
-_MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
 def raw_samples(x: Any, model: Mapping[str, Any]) -> np.ndarray:
-    """``x`` as (samples, height, width, channels), not yet scaled.
+    """``x`` as the source model's inputs, (samples, height, width, channels).
 
     It is an array of one sample or several; a table, as rows of cells, rows by column name or
-    columns by name; or, if Pillow is installed, the paths of pictures.
+    columns by name; or, if Pillow is installed, the paths of 8-bit pictures.
     """
-    height, width, channels = shape = tuple(model["shape"])
+    shape, reader = tuple(model["shape"]), model["reader"]
     if isinstance(x, (str, os.PathLike)):
         x = [x]
-    if model["reader"].get("kind") == "images" and not isinstance(x, np.ndarray):
-        x = [_picture(item, shape) if isinstance(item, (str, os.PathLike)) else item for item in x]
-    elif height * width == 1:
-        x = _table(x, model["reader"].get("columns") or [{"name": n} for n in model["features"]])
+    layout = model["layout"]
+    if isinstance(x, (list, tuple)) and x and _is_path(x[0], reader, shape):
+        x, layout = [_picture(path, shape, reader) for path in x], "channels_last"
+    elif reader.get("columns") or shape[0] * shape[1] == 1:
+        unread = [{"name": name} for name in model["features"]]
+        x = _table(x, {"columns": unread, **reader})
     x = np.asarray(x)
     if x.dtype.kind not in "biuf" or not np.isfinite(x).all():
         raise ValueError("samples must be finite numbers")
-
-    first = (channels, height, width)
-    if x.shape in (shape, first) or (x.shape == shape[:2] and channels == 1):
-        x = x[None]
-    if x.shape[1:] == first and (first != shape or model["layout"] == "channels_first"):
-        x = x.transpose(0, 2, 3, 1)
-    if not x.ndim or x.shape[1:] not in (shape, tuple(n for n in shape if n > 1) or (1,)):
-        takes = f"{channels} features" if height * width == 1 else f"images of {shape}"
-        raise ValueError(f"the model takes {takes}, not an array of {x.shape}")
-    if _full_scale(x, model) == 1 and model["reader"].get("kind") == "images" and (x > 2).any():
-        raise ValueError("the model takes pixels from 0 to 1, or as uint8 or uint16")
-    return x.reshape(-1, *shape)
+    x = scaling.arranged(x, shape, layout)
+    scaling.check_scale(x, reader)
+    return scaling.as_floats(x, reader)
 
 
 def standardised(samples: np.ndarray, image: Image) -> np.ndarray:
-    """What the graph takes, as floats."""
-    _, height, width, _ = samples.shape
-    x = samples.astype(np.float64 if height * width == 1 else np.float32)
-    return (x / _full_scale(samples, image.model) - image.offset) * image.scale
+    """`raw_samples` as the graph takes them."""
+    return (samples - image.offset) * image.scale
 
 
-def encode(samples: np.ndarray, image: Image) -> np.ndarray:
-    """The codes of each input beat. A model may leave the design's last inputs unused."""
-    fmt, (_, height, width, channels) = image.hardware["input_format"], samples.shape
-    x: np.ndarray = samples.astype(np.float64 if height * width == 1 else np.float32)
-    x = (x / _full_scale(samples, image.model) - image.offset) * image.scale
-    x = x.astype(np.float64) * 2.0 ** fmt["frac"]
-    x += 0.5 if image.hardware["rounding"] == "nearest" else 0
-    top = 1 << fmt["bits"] - fmt["signed"]
-    codes = np.clip(np.floor(x), -top if fmt["signed"] else 0, top - 1)
-    return codes.astype(np.int64).reshape(-1, channels)
+def _is_path(item: Any, reader: Mapping[str, Any], shape: tuple[int, ...]) -> bool:
+    takes_pictures = shape[0] * shape[1] > 1 and not reader.get("columns")
+    return takes_pictures and isinstance(item, (str, os.PathLike))
 
 
-def _full_scale(x: np.ndarray, model: Mapping[str, Any]) -> int:
-    """sqnet's own image models take pixels from 0 to 1; others take what their owner gave them."""
-    scaled = model["reader"].get("kind") == "images" and x.dtype in (np.uint8, np.uint16)
-    return int(np.iinfo(x.dtype).max) if scaled else 1
-
-
-def _picture(path: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _picture(path: Any, shape: tuple[int, ...], reader: Mapping[str, Any]) -> np.ndarray:
     from PIL import Image as Picture
     from PIL import ImageOps
 
+    if reader.get("kind") != "images":
+        raise ValueError("the model's pixel scale is not known; generate it with --input-range")
     with Picture.open(path) as picture:
         if picture.mode.startswith(("I", "F")):
             raise ValueError(f"{path} has more than 8 bits; give it as a uint16 array of {shape}")
+        if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":
+            raise ValueError(f"{path} holds several frames; give each slice as a file of its own")
         upright = ImageOps.exif_transpose(picture).convert("L" if shape[2] == 1 else "RGB")
-    # Pillow's older versions have no other name for 2, its bilinear filter.
-    return np.asarray(upright.resize((shape[1], shape[0]), 2)).reshape(shape)
+    bilinear = 2  # Pillow's older versions have no other name for it.
+    return np.asarray(upright.resize((shape[1], shape[0]), bilinear)).reshape(shape)
 
 
-def _table(x: Any, columns: Sequence[Mapping[str, Any]]) -> np.ndarray:
+def _table(x: Any, reader: Mapping[str, Any]) -> np.ndarray:
+    features = reader["columns"]
     if isinstance(x, (list, tuple)) and x and isinstance(x[0], Mapping):
         x = {name: [row.get(name) for row in x] for name in x[0]}
-    if hasattr(x, "keys") and all(column.get("name") for column in columns):
-        cells = [np.atleast_1d(x[_key(x, column["name"])]) for column in columns]
-    else:
-        rows = np.atleast_2d(x)
-        words = any("categories" in column for column in columns)
-        if rows.shape[1:] != (len(columns),) or (words and rows.dtype.kind in "biuf"):
-            if rows.dtype.kind in "biuf":
-                return rows  # the model's inputs themselves
-            raise ValueError(f"the model takes rows of {len(columns)} cells, not {rows.shape[1:]}")
-        cells = list(rows.T)
-    parts = [_column(cells[i], column, i + 1) for i, column in enumerate(columns)]
-    return np.hstack(parts)
-
-
-def _key(table: Any, name: str) -> Any:
-    """The column called ``name``, failing that without regard to case or punctuation."""
-
-    def plain(text: Any) -> str:
-        return re.sub(r"[\W_]+", "", str(text).casefold())
-
-    keys = list(table.keys())
-    found = [k for k in keys if k == name] or [k for k in keys if plain(k) == plain(name)]
-    if len(found) != 1:
-        raise ValueError(f"the table has {len(found) or 'no'} columns called {name!r}")
-    return found[0]
-
-
-def _column(cells: np.ndarray, column: Mapping[str, Any], number: int) -> np.ndarray:
-    """Empty cells are filled in as in training. More than two categories get an input each."""
-    name, fill, categories = (
-        column.get("name") or number,
-        column.get("fill"),
-        column.get("categories"),
-    )
-    if categories:
-        known = dict.fromkeys((*_MISSING, *map(_plain, column["untrained"])), np.nan)
-        known.update((_plain(text), index) for index, text in enumerate(categories))
-        values = np.array([known.get(_plain(cell), -1) for cell in cells], np.float64)
-        if (values == -1).any():
-            raise ValueError(f"column {name!r}: {cells[values == -1][0]} is not in {categories}")
-        fill = categories.index(fill)
-    elif cells.dtype.kind in "biuf":
-        values = cells.astype(np.float64)
-    else:
-        try:
-            values = np.array([np.nan if _plain(c) in _MISSING else float(c) for c in cells])
-        except ValueError as error:
-            raise ValueError(f"column {name!r}: {error}") from None
-    if np.isnan(values).any():
-        if fill is None:
-            raise ValueError(f"column {name!r} has an empty cell, and the model no value for it")
-        values[np.isnan(values)] = fill
-    if categories and len(categories) > 2:
-        return values[:, None] == np.arange(len(categories))
-    return values[:, None]
-
-
-def _plain(cell: Any) -> str:
-    return (
-        "" if cell is None else re.sub(r"(?<=\d)\.0$", "", " ".join(str(cell).split())).casefold()
-    )
+    names = [feature.get("name") for feature in features]
+    if hasattr(x, "keys") and all(names):
+        keys = list(x.keys())
+        header = [str(key) for key in keys]
+        places = columns.by_name(header, names)
+        if None not in places:
+            cells = [np.atleast_1d(x[keys[place]]) for place in places if place is not None]
+            return columns.from_cells(cells, features)
+        if not columns.in_order(header, names, places):
+            raise ValueError(f"the table has no column called {names[places.index(None)]!r}")
+    if isinstance(x, Mapping):
+        raise ValueError("the model does not know these columns' names; give rows of cells")
+    rows = np.atleast_2d(x)
+    if rows.dtype.kind in "biuf":
+        return columns.from_array(np.asarray(x), reader)
+    if rows.shape[1:] != (columns.cell_count(reader),):
+        count = columns.cell_count(reader)
+        raise ValueError(f"the model takes rows of {count} cells, not {rows.shape[1:]}")
+    return columns.from_cells(columns.picked(list(rows.T), reader), features)

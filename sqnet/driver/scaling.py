@@ -4,9 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+
+from . import columns
+
+#: Fewer samples may all be unusual, and show nothing of their scale by being dark or far out.
+ENOUGH_SAMPLES = 10
+#: A summary of fewer samples would say too much about each, and too little about the rest.
+FEWEST_SUMMARISED = 20
+#: A longer vector is a flat image or signal, whose values are judged together.
+MOST_COLUMNS = 256
+#: Sizes that differ by this factor are on another scale. Signals vary more than the others do.
+FACTOR, SIGNAL_FACTOR = 8, 32
+#: No group of patients lies this many deviations out, unless it is rarer than 1 in 2,500.
+DEVIATIONS = 50
+
+
+class Spread(TypedDict, total=False):
+    """How large a model's inputs usually are."""
+
+    #: Of each column.
+    mean: list[float]
+    deviation: list[float]
+    #: The mean of the samples' largest values: magnitudes, or for pixels shares of white.
+    peak: float
+    #: The same of the darkest pixels.
+    floor: float
 
 
 def arranged(x: np.ndarray, shape: Sequence[int], layout: str | None) -> np.ndarray:
@@ -37,20 +62,131 @@ def describe(shape: Sequence[int]) -> str:
     return f"images of {height}×{width}×{channels}"
 
 
-def holds_pixels(x: np.ndarray, reader: Mapping[str, Any]) -> bool:
-    """Whether an array is to be scaled as an image file is. Others are the model's inputs."""
-    return reader.get("kind") == "images" and x.dtype in (np.uint8, np.uint16)
+def as_floats(x: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
+    """Arranged samples as the model's inputs. Pixels are scaled as those of image files are."""
+    if _holds_pixels(x, reader):
+        return scaled_pixels(x, reader)
+    return x.astype(np.float64 if x.shape[1:3] == (1, 1) else np.float32)
 
 
 def scaled_pixels(pixels: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
-    """uint8 or uint16 pixels, channels last, from the model's black to its white."""
-    black, white = np.array(reader.get("black", 0.0)), np.array(reader.get("white", 1.0))
-    bits = 8 if pixels.dtype == np.uint8 else reader.get("pixel_bits", 16)
-    full_scale = 2**bits - 1
-    if bits not in (8, 16) and pixels.max(initial=0) > full_scale:
-        raise ValueError(f"a pixel is {pixels.max()}, which needs more than {bits} --pixel-bits")
-    steps_per_unit = (full_scale / (white - black)).astype(np.float32)
+    """uint8, uint16 or 0-to-1 pixels, channels last, from the model's black to its white."""
+    black, white = _ends(reader)
+    steps_per_unit = (_full_scale(pixels, reader) / (white - black)).astype(np.float32)
     return pixels.astype(np.float32) / steps_per_unit + black.astype(np.float32)
+
+
+def summarise(x: np.ndarray, reader: Mapping[str, Any]) -> Spread | None:
+    """The `Spread` of a model's inputs, to three digits."""
+
+    def rounded(value: float) -> float:
+        return float(f"{value:.3g}")
+
+    if len(x) < FEWEST_SUMMARISED:
+        return None
+    if reader.get("kind") == "images":
+        shares = _shares(x, reader)
+        peak, floor = shares.max(axis=1).mean(), shares.min(axis=1).mean()
+        return {"peak": rounded(peak), "floor": rounded(floor)}
+    rows = x.reshape(len(x), -1)
+    if x.shape[1:3] != (1, 1) or rows.shape[1] > MOST_COLUMNS:
+        return {"peak": rounded(np.abs(rows).max(axis=1).mean())}
+    mean, deviation = rows.mean(axis=0), rows.std(axis=0)
+    return {"mean": list(map(rounded, mean)), "deviation": list(map(rounded, deviation))}
+
+
+def check_scale(x: np.ndarray, reader: Mapping[str, Any]) -> None:
+    """Refuse arranged samples that are plainly on another scale than the model's data was."""
+    spread: Spread = reader.get("spread") or {}
+    if reader.get("kind") == "images":
+        _check_pixels(x, reader, spread)
+    elif "mean" in spread:
+        _check_columns(x.reshape(len(x), -1).astype(np.float64), reader, spread)
+    elif spread.get("peak"):
+        peaks = np.abs(x.reshape(len(x), -1).astype(np.float64)).max(axis=1)
+        faint = len(x) >= ENOUGH_SAMPLES and 0 < peaks.max() < spread["peak"] / SIGNAL_FACTOR
+        if faint or np.median(peaks) > spread["peak"] * SIGNAL_FACTOR:
+            raise ValueError(
+                f"the data is on another scale: its samples reach about {np.median(peaks):.3g}, "
+                f"and those that the model was made for about {spread['peak']:.3g}"
+            )
+
+
+def _check_pixels(x: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> None:
+    whole = _holds_pixels(x, reader)
+    shares = x.reshape(len(x), -1) / _full_scale(x, reader) if whole else _shares(x, reader)
+    peaks, usual, many = shares.max(axis=1), spread.get("peak", 1.0), len(x) >= ENOUGH_SAMPLES
+    dark = 0 < peaks.max() < usual / FACTOR
+    if x.dtype == np.uint16 and "pixel_bits" in reader and peaks.max() > 1:
+        raise ValueError(f"a pixel is {x.max()}, which --pixel-bits {reader['pixel_bits']} exceeds")
+    if x.dtype == np.uint16 and "pixel_bits" not in reader:
+        twelve_bits = 0 < x.max() < 2**12 and usual > 0.25
+        if dark or twelve_bits:
+            raise ValueError(
+                f"the data is on another scale: its 16-bit pixels reach only {x.max()}; "
+                "say how many bits they use with --pixel-bits, as 12"
+            )
+    if np.median(peaks) > usual * FACTOR > 0 or (whole and dark and many):
+        raise ValueError(
+            f"the data is on another scale: its pixels reach {np.median(peaks):.1%} of white, "
+            f"and those that the model was made for {usual:.1%}"
+        )
+    if whole:
+        return
+    # Filters and added noise may overshoot the range a little.
+    outside = shares.min() < -0.5 or shares.max() > 2
+    upper_half = many and shares.min() >= 0.5 > 2 * spread.get("floor", 1.0) and x.max() <= 1
+    if outside or dark or (upper_half and _ends(reader)[0].max() < 0):
+        raise ValueError(
+            f"the data is on another scale: it runs from {x.min():.3g} to {x.max():.3g}, but the "
+            f"model takes {describe_pixels(reader)}; scale it, or give it as uint8 or uint16"
+        )
+
+
+def _check_columns(rows: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> None:
+    mean, deviation = np.array(spread["mean"]), np.array(spread["deviation"])
+    middle = np.median(rows, axis=0)
+    far = (deviation > 0) & (np.abs(middle - mean) > DEVIATIONS * deviation)
+    # A change of unit shows only in a column that stays clear of zero. Zero often means missing.
+    steady = (np.abs(mean) > 2 * deviation) & (deviation > 0) & (middle != 0)
+    ratio = middle / np.where(steady, mean, 1)
+    off = far | (steady & ((ratio > FACTOR) | (ratio < 1 / FACTOR)))
+    # A few rows may be of patients with an extreme finding, but hardly in most columns.
+    needed = 1 if len(rows) >= ENOUGH_SAMPLES else max(3, len(mean) // 2)
+    if off.sum() >= needed:
+        place, features = int(off.argmax()), reader.get("columns") or ()
+        names = [feature.get("name") for feature in features for _ in range(columns.width(feature))]
+        name = repr(names[place]) if names and names[place] else f"feature {place + 1}"
+        raise ValueError(
+            f"the data is on another scale: {name} is about {middle[place]:.3g}, and in the data "
+            f"that the model was made for {mean[place]:.3g} ± {deviation[place]:.3g}; "
+            "check its units and the order of the columns"
+        )
+
+
+def describe_pixels(reader: Mapping[str, Any]) -> str:
+    black, white = ("/".join(f"{value:.4g}" for value in ends) for ends in _ends(reader))
+    return f"pixels from {black} to {white}"
+
+
+def _holds_pixels(x: np.ndarray, reader: Mapping[str, Any]) -> bool:
+    return reader.get("kind") == "images" and x.dtype in (np.uint8, np.uint16)
+
+
+def _ends(reader: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(reader.get("black", [0.0])), np.array(reader.get("white", [1.0]))
+
+
+def _full_scale(pixels: np.ndarray, reader: Mapping[str, Any]) -> int:
+    if pixels.dtype == np.uint16:
+        return 2 ** reader.get("pixel_bits", 16) - 1
+    return 255 if pixels.dtype == np.uint8 else 1
+
+
+def _shares(x: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
+    """A model's inputs as (samples, values) from 0 for black to 1 for white."""
+    black, white = (end.astype(np.float32) for end in _ends(reader))
+    return ((x - black) / (white - black)).reshape(len(x), -1)
 
 
 def _long(sizes: Sequence[int]) -> tuple[int, ...]:

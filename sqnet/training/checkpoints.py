@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sqnet.support.cache import digest
-from sqnet.support.output import write_file
+from sqnet.support.output import replace_file
 from sqnet.support.progress import log
 
 VERSION = 1
@@ -53,7 +53,7 @@ class Checkpoints:
         if time.monotonic() - self._saved >= INTERVAL:
             text = np.frombuffer(json.dumps(history).encode(), np.uint8)
             np.savez(out := io.BytesIO(), text, *arrays)
-            write_file(self._paths[-1], out.getvalue())
+            replace_file(self._paths[-1], out.getvalue())
             self._saved = time.monotonic()
 
     def discard(self) -> None:

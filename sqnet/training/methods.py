@@ -161,17 +161,17 @@ def _model(graph: Graph[Node], dataset: Dataset, about: dict[str, Any]) -> Model
     info = Provenance(training=about, split=dataset.split_record, synthetic=dataset.synthetic)
     # Several plain scores were trained through a softmax.
     softmax = graph.output.activation is None
-    return Model(graph, dataset.labels, dataset.positive, None, None, softmax, dataset.reader, info)
+    return Model(graph, dataset.labels, dataset.positive, None, None, softmax, dataset.lasting_reader, info)
 
 
 def _adopted(model: Model, dataset: Dataset, about: dict[str, Any]) -> Model:
     """``model``, as one that ``dataset`` has trained."""
     about = about | {"fine_tuned_from": model.info.training}
-    split = record(dataset.source.keys, dataset.splits, earlier=model.info.split)
+    split = record(dataset.source.keys, dataset.splits, inherited=dataset.caveat is not None)
     taught_by_patients = not (dataset.synthetic or about["recipe"]["distil"])
     synthetic = model.info.synthetic and not taught_by_patients
     info = replace(model.info, split=split, training=about, synthetic=synthetic)
-    return replace(model, reader=dataset.reader, positive=dataset.positive, info=info)
+    return replace(model, reader=dataset.lasting_reader, positive=dataset.positive, info=info)
 
 
 def _standardising(model: Model, dataset: Dataset) -> Model:

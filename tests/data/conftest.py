@@ -28,6 +28,12 @@ def imported():
 
 
 @pytest.fixture(scope="session")
+def viewer(imported):
+    """A model that takes pixels from 0 to 1."""
+    return lambda shape, **fields: imported(shape, reader={"kind": "images"}, **fields)
+
+
+@pytest.fixture(scope="session")
 def trained(imported):
     """A model with all that training stores about a data set."""
 
@@ -37,7 +43,7 @@ def trained(imported):
             tuple(data.shape),
             data.labels,
             positive=data.positive,
-            reader=data.reader,
+            reader=data.lasting_reader,
             info=Provenance(**info),
         )
 

@@ -6,7 +6,6 @@ from sklearn.model_selection import train_test_split
 
 from sqnet import InputError
 from sqnet.data.classes import infer_positive
-from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.graph.provenance import Provenance
 
@@ -81,13 +80,13 @@ def test_an_npz_may_bring_splits_and_one_hot_classes(tmp_path):
         ({"x": np.empty((0, 2))}, "no samples"),
         ({"x": [["a", "b"]]}, "real numbers"),
         ({"x": np.array([[{}, 1]])}, "Python objects"),
-        ({"images": [[1, 2]]}, "no array called x; it has 'images'"),
+        ({"pics": [[1, 2]]}, "no array called x; it has 'pics'"),
     ],
 )
 def test_bad_arrays_are_refused_by_name(arrays, message, tmp_path, imported):
     np.savez(path := tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=message):
-        load(path, model=imported(2))
+        load(path, model=imported(2)).truth()
 
 
 @pytest.mark.parametrize(
@@ -130,7 +129,7 @@ def test_wbc_meets_a_model_with_unnamed_classes(imported):
 
 
 def test_a_data_set_can_be_handed_to_a_model(imported):
-    data = Dataset.from_arrays(X, [0, 1, 1, 0, 0, 0], labels=["sick", "healthy"])
-    assert (data.labels, data.positive) == (("sick", "healthy"), 0)
-    again = load(data, model=imported((4, 5, 3), ("healthy", "sick")))
-    assert (again.y.tolist(), again.positive) == ([1, 0, 0, 1, 1, 1], 1)
+    data = load((X, ["sick", "healthy", "healthy", "sick", "sick", "sick"]))
+    assert (data.labels, data.positive) == (("healthy", "sick"), 1)
+    again = load(data, model=imported((4, 5, 3), ("sick", "healthy")))
+    assert (again.y.tolist(), again.positive) == ([0, 1, 1, 0, 0, 0], 0)

@@ -63,19 +63,19 @@ def pixels_of(path, model):
     ],
 )
 @pytest.mark.parametrize("channels", [1, 3])
-def test_every_mode_gives_the_same_pixels(name, image, channels, tmp_path, imported):
-    got = pixels_of(picture(tmp_path / name, image), imported((8, 8, channels)))
+def test_every_mode_gives_the_same_pixels(name, image, channels, tmp_path, viewer):
+    got = pixels_of(picture(tmp_path / name, image), viewer((8, 8, channels)))
     assert got.dtype == np.float32
     np.testing.assert_allclose(got, np.dstack([RAMP / 255] * channels), atol=1e-5)
 
 
-def test_colour_size_and_orientation(tmp_path, imported):
+def test_colour_size_and_orientation(tmp_path, viewer):
     red = Image.new("RGB", (30, 11), (255, 0, 51))
-    got = pixels_of(picture(tmp_path / "red.png", red), imported((4, 6, 3)))
+    got = pixels_of(picture(tmp_path / "red.png", red), viewer((4, 6, 3)))
     np.testing.assert_allclose(got, np.broadcast_to([1, 0, 0.2], (4, 6, 3)), atol=1e-6)
     (exif := Image.Exif())[0x0112] = 3
     Image.fromarray(RAMP).save(path := tmp_path / "turned.jpg", exif=exif, quality=100)
-    got = pixels_of(path, imported((8, 8, 1)))[..., 0]
+    got = pixels_of(path, viewer((8, 8, 1)))[..., 0]
     np.testing.assert_allclose(got, RAMP[::-1, ::-1] / 255, atol=0.02)
 
 
@@ -84,8 +84,8 @@ def test_a_model_that_scales_its_input_gets_bytes(tmp_path, imported):
     np.testing.assert_allclose(pixels_of(picture(tmp_path / "a.png", RAMP), model)[..., 0], RAMP)
 
 
-def test_dicom_goes_through_its_rescale_and_a_window(tmp_path, imported):
-    model, stored = imported((2, 2, 1)), [[0, 325], [700, 1075]]  # -2000, -1350, -600, 150 HU
+def test_dicom_goes_through_its_rescale_and_a_window(tmp_path, viewer):
+    model, stored = viewer((2, 2, 1)), [[0, 325], [700, 1075]]  # -2000, -1350, -600, 150 HU
     lung = np.array([0, 0, 0.5, 1])
 
     def seen(path):
@@ -105,7 +105,7 @@ def test_dicom_patients_stay_together_and_private(tmp_path, notes, trained):
     data = load(tmp_path, size=2, window=(40, 400))
     patients = [set(data.rows(split) // 4) for split in ("train", "val", "test")]
     assert sum(map(len, patients)) == 10
-    assert "Secret" not in notes.text + json.dumps([data.reader, data.split_record]) + repr(data)
+    assert "Secret" not in notes.text + json.dumps([dict(data.reader), data.split_record]) + repr(data)
     np.testing.assert_allclose(pixels_of(tmp_path / "normal/00.dcm", trained(data)), 0.4, atol=1e-4)
 
 
@@ -186,8 +186,8 @@ def test_misplaced_images_are_named(scans, imported):
         load(scans)
 
 
-def test_inputs_keep_their_order(scans, imported):
-    paths, model = sorted(scans.glob("*/*"), reverse=True)[:3], imported((8, 8, 1))
+def test_inputs_keep_their_order(scans, viewer):
+    paths, model = sorted(scans.glob("*/*"), reverse=True)[:3], viewer((8, 8, 1))
     data = read_inputs(paths, model)
     assert data.names == list(map(str, paths))
     np.testing.assert_array_equal(
@@ -218,9 +218,9 @@ def test_bombs_are_refused_unopened(tmp_path, scans, monkeypatch):
         load(scans)
 
 
-def test_a_stack_is_not_taken_for_its_first_slice(tmp_path, imported):
+def test_a_stack_is_not_taken_for_its_first_slice(tmp_path, viewer):
     frames = [Image.fromarray(RAMP), Image.fromarray(RAMP.T)]
     frames[0].save(stack := io.BytesIO(), "TIFF", save_all=True, append_images=frames[1:])
     (path := tmp_path / "stack.tif").write_bytes(stack.getvalue())
     with pytest.raises(InputError, match="2 frames"):
-        pixels_of(path, imported((8, 8, 1)))
+        pixels_of(path, viewer((8, 8, 1)))

@@ -1,3 +1,7 @@
+import base64
+import hashlib
+import json
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +11,7 @@ from hypothesis import strategies as st
 
 from sqnet import InputError
 from sqnet.data.loading import load
-from sqnet.data.splitting import IMAGE_SHARES, record, stratified
-from sqnet.graph.provenance import Provenance
+from sqnet.data.splitting import IMAGE_SHARES, stratified
 
 X, Y = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 4 // 3
 
@@ -45,30 +48,52 @@ def test_other_data_of_the_same_size_gets_no_split(data, trained):
         other.rows("test")
 
 
-def test_training_rows_are_known_in_a_sorted_and_extended_copy(data, trained):
-    x = np.vstack([X, X[:7] + 9])[::-1]
-    copy = load((x, np.r_[Y, Y[:7]][::-1]), model=trained(data))
-    assert sorted(106 - copy.rows("train")) == data.rows("train").tolist()
-    assert len(copy.rows("test")) == 20 + 7
+def test_the_data_is_known_sorted_extended_or_as_one_split(data, trained):
+    model, train, test = trained(data), data.rows("train"), data.rows("test")
+    backwards = load((X[::-1], Y[::-1]), model=model)
+    assert (sorted(99 - backwards.rows("test")), backwards.caveat) == (test.tolist(), None)
+    added = np.vstack([X[:7] + 0.5, X[train[:1]]])
+    longer = load((np.vstack([X, added]), np.r_[Y, Y[:8]]), model=model)
+    assert longer.rows("test").tolist() == [*test, *range(100, 107)]
+    assert list(load((X[train], Y[train]), model=model).splits) == ["train"]
+    assert list(load((X[test], Y[test]), model=model).splits) == ["test"]
 
 
-def test_further_training_forgets_no_sample(data, trained):
-    more = load((X + 1, Y))
-    stored = record(more.source.keys, more.splits, earlier=data.split_record)
-    both = load(
-        (np.vstack([X, X + 1]), np.r_[Y, Y]),
-        model=replace(trained(data), info=Provenance(split=stored)),
-    )
-    assert both.rows("test").tolist() == [*data.rows("test"), *more.rows("test") + 100]
+def test_a_cut_copy_is_never_called_a_test(data, trained):
+    cut = load((X[10:], Y[10:]), model=trained(data))
+    assert not cut.splits and "no test" in cut.caveat
 
 
-def test_rows_that_many_patients_share_identify_nobody(trained):
-    data = load((X > 0, Y))
-    assert not load(((X > 0)[::-1], Y), model=trained(data)).splits
+def test_a_record_does_not_grow_with_the_content_of_rows():
+    """A bit for each row's split is all that it has beside digests of whole sets."""
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    assert len(json.dumps(load((x, np.arange(4000) % 2)).split_record)) < 1600
+
+
+def test_hashes_of_format_1_are_dropped_and_its_split_is_kept(data, trained):
+    codes = np.where(np.isin(range(100), data.rows("test")), 2, 0).astype(np.uint8)
+    old = {
+        "version": 1,
+        "digest": hashlib.sha256(data.source.keys.tobytes()).hexdigest(),
+        "counts": {"train": 80, "test": 20},
+        "rows": base64.b64encode(zlib.compress(codes.tobytes())).decode(),
+        "seen": {"train": "hashes"},
+    }
+    model = replace(trained(data), info={"split": old})
+    assert "seen" not in model.info.split
+    np.testing.assert_array_equal(load((X, Y), model=model).rows("test"), data.rows("test"))
+
+
+def test_patients_in_train_are_left_out_of_the_datas_own_test(tmp_path):
+    arrays = {"x_train": X[:60], "y_train": Y[:60], "x_test": X[60:], "y_test": Y[60:]}
+    groups = np.arange(100) // 8
+    np.savez(path := tmp_path / "a.npz", **arrays, groups_train=groups[:60], groups_test=groups[60:])
+    assert load(path).rows("test").tolist() == list(range(64, 100))
+    np.savez(path, **arrays, groups_train=groups[:60], groups_test=groups[:40])
+    with pytest.raises(InputError, match="every patient in test is in train too"):
+        load(path)
 
 
 def test_records_from_other_versions_are_refused(data, trained):
-    model = trained(data)
-    for changes in ({"reader": {"version": 9}}, {"info": {"split": {"version": 9}}}):
-        with pytest.raises(InputError, match="another version"):
-            load((X, Y), model=replace(model, **changes))
+    with pytest.raises(InputError, match="another version"):
+        load((X, Y), model=replace(trained(data), info={"split": {"version": 9}}))

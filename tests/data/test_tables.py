@@ -122,7 +122,7 @@ def test_fills_and_categories_come_from_training_rows_only(save, trained):
     assert values(data)[gap, 5] == frame.volume[splits["train"]].median()
     assert data.shape.channels == 7
     np.testing.assert_array_equal(values(read_inputs([path], trained(data))), values(data))
-    assert "P0" not in json.dumps(data.reader, allow_nan=False)
+    assert "P0" not in json.dumps(dict(data.reader), allow_nan=False)
 
 
 @pytest.mark.parametrize(
