@@ -121,7 +121,7 @@ class Column:
     @cached_property
     def is_whole(self) -> bool:
         known = self.numbers[self.present]
-        return bool(len(known)) and bool((known == known.round()).all())
+        return bool(len(known)) and bool((np.isfinite(known) & (known == known.round())).all())
 
     @cached_property
     def variety(self) -> int:

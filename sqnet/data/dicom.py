@@ -125,7 +125,9 @@ def _presented(shown: np.ndarray, scan: Any) -> np.ndarray:
     from pydicom.pixels import apply_presentation_lut
 
     shape = "INVERSE" if scan.PhotometricInterpretation == "MONOCHROME1" else "IDENTITY"
-    step = _fields(scan, "PresentationLUTSequence", "PresentationLUTShape", PresentationLUTShape=shape)
+    step = _fields(
+        scan, "PresentationLUTSequence", "PresentationLUTShape", PresentationLUTShape=shape
+    )
     tables = step.get("PresentationLUTSequence")
     white = 2 ** tables[0].LUTDescriptor[2] - 1 if tables else 1
     # pydicom takes the range from the pixels, so black and white are put among them.

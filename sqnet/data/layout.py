@@ -60,7 +60,14 @@ def _without_mask_words(path: str) -> tuple[tuple[str, ...], bool]:
 def only_splits(paths: Sequence[str]) -> Layout:
     """For a model that has no classes: the splits, if every image is in one."""
     found = [
-        next((SPLIT_NAMES[word] for word in tokens("/".join(parts(path)[:-1])) if word in SPLIT_NAMES), None)
+        next(
+            (
+                SPLIT_NAMES[word]
+                for word in tokens("/".join(parts(path)[:-1]))
+                if word in SPLIT_NAMES
+            ),
+            None,
+        )
         for path in paths
     ]
     return Layout() if None in found else Layout(splits=from_codes(np.array(found)))
@@ -78,7 +85,9 @@ def of_classes(root: Path, paths: Sequence[str], labels: Sequence[str]) -> Layou
         return Layout([name] * len(paths) if name.casefold() in known else None)
     # So is a folder of one class's patients.
     if first[depth - 1].casefold() in known and not any(
-        part.casefold() in known or part.lower() in SPLIT_NAMES for f in folders for part in f[depth:]
+        part.casefold() in known or part.lower() in SPLIT_NAMES
+        for f in folders
+        for part in f[depth:]
     ):
         return Layout([first[depth - 1]] * len(paths), patients=_level(folders, depth))
 
@@ -94,9 +103,9 @@ def of_classes(root: Path, paths: Sequence[str], labels: Sequence[str]) -> Layou
     classes, below = _level(folders, depth), _level(folders, depth + 1)
     if "" in classes:
         raise InputError(f"{root / paths[classes.index('')]} is not in a class folder")
-    if _are_classes(set(below), known) and not _are_classes(set(classes), known):
-        if len(set(classes)) > len(set(below)):
-            return Layout(below, splits, patients=classes)
+    patients_first = len(set(classes)) > len(set(below)) and not _are_classes(classes, known)
+    if patients_first and _are_classes(below, known):
+        return Layout(below, splits, patients=classes)
     if not splits and (splits := _splits(below)):
         depth += 1
     return Layout(classes, splits, _patients(folders, depth + 1, classes))
@@ -112,9 +121,10 @@ def _splits(names: Sequence[str]) -> Splits:
     return from_codes(np.array([SPLIT_NAMES[name.lower()] for name in names]))
 
 
-def _are_classes(names: set[str], known: set[str]) -> bool:
+def _are_classes(folders: Sequence[str], known: set[str]) -> bool:
     """Whether folders are plainly named for classes, so that those above are patients'."""
-    return {name.casefold() for name in names} <= known or infer_positive(list(names)) is not None
+    names = {name.casefold() for name in folders}
+    return names <= known or infer_positive(list(names)) is not None
 
 
 def _patients(folders: Sequence[list[str]], depth: int, classes: Sequence[str]) -> list[str] | None:

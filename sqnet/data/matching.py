@@ -55,7 +55,11 @@ def label_columns(spare: Sequence[Column], model: Model) -> list[Column]:
     for found in (
         [c for c in spare if c.name and tokens(c.name) == tokens(stored.get("name"))],
         [c for c in spare if roles.has_label_name(c, measured=outputs == 1)],
-        [c for c in spare if not (c.name and stored.get("name")) and c.number == stored.get("number")],
+        [
+            c
+            for c in spare
+            if not (c.name and stored.get("name")) and c.number == stored.get("number")
+        ],
         [c for c in spare if (c.is_text or not c.name) and _fits_classes(c, model)],
         [c for c in usable if not one_class or roles.could_be_classes(c)],
     ):
@@ -81,7 +85,9 @@ def _by_position(
         columns = [c for c in columns if c in keep or not roles.why_unfit(c)]
     if len(columns) == count + 1:
         ends = [c for c in (columns[0], columns[-1]) if _fits_classes(c, model)]
-        ends += [c for c in columns[-1:] if c not in ends and roles.has_label_name(c, measured=True)]
+        ends += [
+            c for c in columns[-1:] if c not in ends and roles.has_label_name(c, measured=True)
+        ]
         ends = [column for column in ends if column.variety > 1] or ends
         # Beside a label that is already known, the one too many is something else.
         aside = [column for column in sheet.columns if column not in columns]

@@ -40,7 +40,9 @@ def with_options(reader: Reader, reading: Reading, model: Model | None) -> Reade
     black, white = _given(reading, shape.channels)
     known = reader.black or [0.0], reader.white or [1.0]
     if reader.kind == "images" and not all(map(np.allclose, known, (black, white))):
-        raise InputError(f"the model is known to take {describe_pixels(reader)}; give no other scale")
+        raise InputError(
+            f"the model is known to take {describe_pixels(reader)}; give no other scale"
+        )
     return replace(reader, kind="images", black=black.tolist(), white=white.tolist())
 
 

@@ -37,28 +37,29 @@ def prepare(
     check_anonymous(model.reader)
     if kind is not None:
         model = _with_kind(model, kind)
+    sure = _is_sure(model)
     data = model.info.data if data is None else data
     if data is None:
         if not isinstance(model.graph, QuantGraph):
             raise InputError("this model needs --data: samples like its inputs, to calibrate on")
-        model = model if kind else _settled(model, ())
+        model = model if kind else _settled(model, (), sure)
         reader = pixels.with_options(model.reader, reading, model)
         return _with_labels(replace(model, reader=reader), labels), None
 
     # Names that suit the model as it is help to find the data's labels.
     if labels is not None and len(labels) == model.graph.class_count:
-        model, labels = _with_labels(model, labels), None
+        model = _with_labels(model, labels)
     dataset = load(data, model=model, seed=seed, **reading)
-    settled = _with_labels(model if kind else _settled(model, dataset.suits), labels)
+    settled = _with_labels(model if kind else _settled(model, dataset.suits, sure), labels)
     if settled is not model:
         dataset = load(data, model=settled, seed=seed, **reading)
     return _remembered(settled, dataset), dataset
 
 
-def _settled(model: Model, suits: Sequence[str]) -> Model:
+def _settled(model: Model, suits: Sequence[str], sure: bool) -> Model:
     """``model`` with the kind of output that it and labels which ``suits`` those kinds show."""
     own = model.graph.kind.name
-    if _is_sure(model):
+    if sure:
         # Any labels may lie beside an autoencoder's samples, and the classes of whole images
         # beside a segmentation's.
         unrelated = own == "values" and suits[:1] == ("classes",)

@@ -142,7 +142,9 @@ class Request:
             ", ".join(f"{label} ({count})" for label, count in counts),
             "not known" if positive is None else labels[positive],
         )
-        splits = splitting.apart(bare.splits, bare.groups) or splitting.stratified(y, bare.groups, shares, self.seed)
+        splits = splitting.apart(bare.splits, bare.groups) or splitting.stratified(
+            y, bare.groups, shares, self.seed
+        )
         log.info(
             "split: %s%s",
             ", ".join(f"{name} {len(rows)}" for name, rows in splits.items()),

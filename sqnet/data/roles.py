@@ -121,7 +121,9 @@ def why_unfit(column: Column) -> str | None:
     if column.variety == 1 < count:
         return "always the same"
     distinct = column.variety > max(3, count // 2)
-    return "an id or free text" if distinct and not _mostly(column, _MEASUREMENT.fullmatch) else None
+    return (
+        "an id or free text" if distinct and not _mostly(column, _MEASUREMENT.fullmatch) else None
+    )
 
 
 def check_plain(sheet: Sheet, column: Column) -> None:

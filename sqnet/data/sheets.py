@@ -57,6 +57,10 @@ class Sheet:
         columns = [replace(column, cells=column.cells[rows]) for column in self.columns]
         return replace(self, columns=columns, lines=self.lines[rows])
 
+    def own(self, columns: Iterable[Column]) -> list[Column]:
+        """``columns`` of the sheet that this one was cut from."""
+        return [self.columns[column.number - 1] for column in columns]
+
     def fault(self, column: Column, rows: np.ndarray, reason: str) -> InputError:
         """An error about the first cell of ``column`` that ``rows`` marks."""
         row = int(rows.argmax())

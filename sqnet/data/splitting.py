@@ -66,7 +66,9 @@ def apart(splits: Mapping[str, np.ndarray], groups: np.ndarray | None) -> Splits
     if groups is None or "train" not in splits:
         return dict(splits)
     trained = np.isin(groups, groups[splits["train"]])
-    kept = {name: rows if name == "train" else rows[~trained[rows]] for name, rows in splits.items()}
+    kept = {
+        name: rows if name == "train" else rows[~trained[rows]] for name, rows in splits.items()
+    }
     for name, rows in kept.items():
         if not len(rows):
             raise InputError(
@@ -97,7 +99,9 @@ def record(
     }
 
 
-def recall(stored: Mapping[str, Any], keys: np.ndarray, own: Mapping[str, np.ndarray]) -> Splits | None:
+def recall(
+    stored: Mapping[str, Any], keys: np.ndarray, own: Mapping[str, np.ndarray]
+) -> Splits | None:
     """The splits of samples with ``keys``, if they are the data that ``stored`` records.
 
     That data is recognised in any order, with new samples after it, or as one of its splits.

@@ -18,7 +18,7 @@ from sqnet.data.dataset import Dataset
 from sqnet.data.request import Request, Targets
 from sqnet.data.sheets import Sheet, read_sheet
 from sqnet.data.splitting import SPLIT_NAMES, TABLE_SHARES, from_codes, recall
-from sqnet.driver.columns import Feature, by_name
+from sqnet.driver.columns import by_name
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.reader import Reader
@@ -54,7 +54,9 @@ def _read(sheet: Sheet, request: Request) -> Dataset:
     if len(labels) > 1:
         raise InputError("sqnet trains a model of one class for each sample: give one --label")
     label = labels[0] if labels else roles.find_label(sheet, [c for c in free if c not in keep])
-    return _for_training(sheet, [c for c in free if c is not label], label, keep, request)
+    sheet, request = _labelled(sheet, [label], request)
+    label, *free = sheet.own([label, *(column for column in free if column is not label)])
+    return _for_training(sheet, free, label, sheet.own(keep), request)
 
 
 def _for_training(
@@ -65,8 +67,8 @@ def _for_training(
     others = [column for column in sheet.columns if column is not label and column not in keep]
     if (grouping := _group_column(sheet, request, others)) and grouping not in keep:
         unfit[grouping] = "the groups"
-    rows, targets = _targets(sheet, [label], grouping, request)
-    train = np.flatnonzero(rows)[targets.splits.get("train", slice(None))]
+    targets = _targets(sheet, [label], grouping, request)
+    train = targets.splits.get("train", np.arange(len(sheet)))
     for column in free:
         if column in unfit:
             continue
@@ -86,7 +88,7 @@ def _for_training(
     learnt = [features.learn(sheet, column, train) for column in columns]
     for column in set(keep) & set(columns):
         learnt[columns.index(column)]["kept"] = True
-    x, _ = _encoded(sheet, rows, columns, learnt)
+    x, _ = features.encode(sheet, columns, learnt)
     log.info("features: %d, from %d columns", x.shape[1], len(columns))
     place = {"name": label.name, "number": label.number}
     reader = Reader("table", columns=learnt, width=len(sheet.columns), label=place)
@@ -116,14 +118,15 @@ def _for_model(
     taken = set(columns)
     labels = labels or matching.label_columns([c for c in free if c not in taken], model)
     if request.labelled and labels and all(column.present.any() for column in labels):
-        labels = _in_model_order(labels, model)
-        grouping = _group_column(sheet, request, [c for c in sheet.columns if c not in taken])
-        rows, targets = _targets(sheet, labels, grouping, request)
+        sheet, request = _labelled(sheet, labels, request)
+        columns, labels = sheet.own(columns), sheet.own(_in_model_order(labels, model))
+        others = set(sheet.columns) - {*columns, *labels}
+        grouping = _group_column(sheet, request, [c for c in sheet.columns if c in others])
+        targets = _targets(sheet, labels, grouping, request)
     else:
         reason = f"no column of {sheet.title} seems to hold the class; name it with --label"
-        rows = np.ones(len(sheet), bool)
         targets = replace(request.targets(None, shares={}), unlabelled=reason)
-    x, stranger = _encoded(sheet, rows, columns, reader.columns or ())
+    x, stranger = features.encode(sheet, columns, reader.columns or ())
     source = Arrays(as_model_takes(x, request))
     if stranger and not _is_training_table(source, model):
         raise stranger
@@ -162,18 +165,23 @@ def _in_model_order(labels: list[Column], model: Model) -> list[Column]:
     return [labels[place] for place in places if place is not None]
 
 
-def _encoded(
-    sheet: Sheet, rows: np.ndarray, columns: Sequence[Column], learnt: Sequence[Feature]
-) -> tuple[np.ndarray, InputError | None]:
-    kept = sheet.keeping(rows)
-    return features.encode(kept, [kept.columns[c.number - 1] for c in columns], learnt)
+def _labelled(sheet: Sheet, labels: Sequence[Column], request: Request) -> tuple[Sheet, Request]:
+    """Without the rows that lack a label."""
+    log.info("label: %s", ", ".join(map(str, labels)))
+    rows = np.all([column.present for column in labels], axis=0)
+    if not rows.any():
+        raise InputError(f"{sheet.title} has no row with a label in {labels[0]}")
+    if not rows.all():
+        first = sheet.lines[rows.argmin()]
+        log.info("left out %d rows with no label, first row %d", (~rows).sum(), first)
+    if request.groups is not None and not isinstance(request.groups, str | int):
+        request = replace(request, groups=one_each("groups", request.groups, len(sheet))[rows])
+    return sheet.keeping(rows), request
 
 
 def _check_classes(sheet: Sheet, label: Column) -> None:
-    if not label.present.any():
-        raise InputError(f"{sheet.title}: the label, {label}, is empty")
     measured = not (label.is_text or label.is_whole) and label.variety > 20
-    if measured or label.variety > min(MAX_CLASSES, max(20, label.present.sum() // 2)):
+    if measured or label.variety > min(MAX_CLASSES, max(20, len(sheet) // 2)):
         raise InputError(
             f"{sheet.title}: {label} has {label.variety} different values, so it does not hold "
             "classes; choose another column with --label"
@@ -191,25 +199,15 @@ def _group_column(sheet: Sheet, request: Request, spare: Sequence[Column]) -> Co
 
 def _targets(
     sheet: Sheet, labels: Sequence[Column], grouping: Column | None, request: Request
-) -> tuple[np.ndarray, Targets]:
-    """Which rows have their labels, and the targets of those rows."""
-    log.info("label: %s", ", ".join(map(str, labels)))
-    rows = np.all([column.present for column in labels], axis=0)
-    if not rows.any():
-        raise InputError(f"{sheet.title} has no row with all of its labels")
-    if not rows.all():
-        first = sheet.lines[rows.argmin()]
-        log.info("left out %d rows with no label, first row %d", (~rows).sum(), first)
-    groups = None
+) -> Targets:
+    groups = request.groups if isinstance(request.groups, np.ndarray) else None
     if grouping:
         # A row with no group is a group of its own.
-        groups = np.where(grouping.present, grouping.texts[0], -1 - np.arange(len(sheet)))[rows]
-    elif request.groups is not None and not isinstance(request.groups, str | int):
-        groups = one_each("groups", request.groups, len(sheet))[rows]
+        groups = np.where(grouping.present, grouping.texts[0], -1 - np.arange(len(sheet)))
     splits = {}
     if column := next((c for c in sheet.columns if c not in labels and roles.is_split(c)), None):
         codes, texts = column.texts
-        splits = from_codes(np.array([SPLIT_NAMES[t.casefold()] for t in texts])[codes[rows]])
+        splits = from_codes(np.array([SPLIT_NAMES[t.casefold()] for t in texts])[codes])
 
     names = tuple(column.name or "" for column in labels)
     from_pair = names[0].startswith(_Y)
@@ -221,13 +219,15 @@ def _targets(
     else:
         y = np.column_stack([_label_numbers(column) for column in labels])
     targets = request.targets(
-        y[rows], shares=TABLE_SHARES, splits=splits, groups=groups, indices=from_pair
+        y, shares=TABLE_SHARES, splits=splits, groups=groups, indices=from_pair
     )
     model = request.model
+    # Label columns name the outputs of a model that has no names for them.
     if model and targets.target != "classes" and not (has_names(model) or from_pair):
-        if all(names) and len(set(names)) == model.graph.class_count == len(names):
+        distinct = set(names) - {""}
+        if len(distinct) == len(names) == model.graph.class_count:
             targets = replace(targets, labels=names)
-    return rows, targets
+    return targets
 
 
 def _label_numbers(column: Column) -> np.ndarray:
@@ -240,7 +240,5 @@ def _label_numbers(column: Column) -> np.ndarray:
 
 def _decides(column: Column, label: Column) -> bool:
     """Whether each value of ``column`` goes with one class only."""
-    both = column.present & label.present
-    values = column.texts[0][both].astype(np.int64)
-    pairs = values * label.variety + label.texts[0][both]
-    return len(np.unique(pairs)) == len(np.unique(values))
+    pairs = column.texts[0].astype(np.int64) * label.variety + label.texts[0]
+    return len(np.unique(pairs[column.present])) == column.variety

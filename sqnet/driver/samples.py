@@ -40,6 +40,16 @@ def standardised(samples: np.ndarray, image: Image) -> np.ndarray:
     return (samples - image.offset) * image.scale
 
 
+def encode(samples: np.ndarray, image: Image) -> np.ndarray:
+    """The codes of each input beat. A model may leave the design's last inputs unused."""
+    fmt = image.hardware["input_format"]
+    x = standardised(samples, image).astype(np.float64) * 2.0 ** fmt["frac"]
+    x += 0.5 if image.hardware["rounding"] == "nearest" else 0
+    top = 1 << (fmt["bits"] - fmt["signed"])
+    codes = np.clip(np.floor(x), -top if fmt["signed"] else 0, top - 1)
+    return codes.astype(np.int64).reshape(-1, samples.shape[-1])
+
+
 def _is_path(item: Any, reader: Mapping[str, Any], shape: tuple[int, ...]) -> bool:
     takes_pictures = shape[0] * shape[1] > 1 and not reader.get("columns")
     return takes_pictures and isinstance(item, (str, os.PathLike))
@@ -74,7 +84,7 @@ def _table(x: Any, reader: Mapping[str, Any]) -> np.ndarray:
             cells = [np.atleast_1d(x[keys[place]]) for place in places if place is not None]
             return columns.from_cells(cells, features)
         if not columns.in_order(header, names, places):
-            raise ValueError(f"the table has no column called {names[places.index(None)]!r}")
+            raise ValueError(f"the table has no columns called {names[places.index(None)]!r}")
     if isinstance(x, Mapping):
         raise ValueError("the model does not know these columns' names; give rows of cells")
     rows = np.atleast_2d(x)

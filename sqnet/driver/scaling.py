@@ -126,20 +126,20 @@ def _check_pixels(x: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> N
                 f"the data is on another scale: its 16-bit pixels reach only {x.max()}; "
                 "say how many bits they use with --pixel-bits, as 12"
             )
+    # Filters and added noise may overshoot the range a little.
+    outside = shares.min() < -0.5 or shares.max() > 2
+    # Pixels from 0 to 1 fill only the upper half of a range from -1 to 1.
+    signed = _ends(reader)[0].max() < 0 and spread.get("floor", 1.0) < 0.25
+    upper_half = many and signed and 0 <= x.min() <= x.max() <= 1
+    if not whole and (outside or dark or upper_half):
+        raise ValueError(
+            f"the data is on another scale: it runs from {x.min():.3g} to {x.max():.3g}, but the "
+            f"model takes {describe_pixels(reader)}; scale it, or give it as uint8 or uint16"
+        )
     if np.median(peaks) > usual * FACTOR > 0 or (whole and dark and many):
         raise ValueError(
             f"the data is on another scale: its pixels reach {np.median(peaks):.1%} of white, "
             f"and those that the model was made for {usual:.1%}"
-        )
-    if whole:
-        return
-    # Filters and added noise may overshoot the range a little.
-    outside = shares.min() < -0.5 or shares.max() > 2
-    upper_half = many and shares.min() >= 0.5 > 2 * spread.get("floor", 1.0) and x.max() <= 1
-    if outside or dark or (upper_half and _ends(reader)[0].max() < 0):
-        raise ValueError(
-            f"the data is on another scale: it runs from {x.min():.3g} to {x.max():.3g}, but the "
-            f"model takes {describe_pixels(reader)}; scale it, or give it as uint8 or uint16"
         )
 
 

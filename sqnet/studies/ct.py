@@ -10,7 +10,7 @@ from sqnet.data.dataset import Dataset
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
-from sqnet.reports.comparison import evidence
+from sqnet.reports.figures import evidence
 from sqnet.reports.metrics import scores
 from sqnet.running import Outputs, run_fixed, run_float
 from sqnet.studies.baselines import logistic_regression

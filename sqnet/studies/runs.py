@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sqnet.data.dataset import Dataset
-from sqnet.support.output import write_file
+from sqnet.support.output import replace_file
 
 VERSION = 1
 
@@ -28,5 +28,5 @@ def once(path: Path, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     with suppress(FileNotFoundError, ValueError):
         return json.loads(path.read_bytes())
     text = json.dumps(work(), indent=1, allow_nan=False)
-    write_file(path, text.encode())
+    replace_file(path, text.encode())
     return json.loads(text)

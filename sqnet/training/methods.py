@@ -161,7 +161,9 @@ def _model(graph: Graph[Node], dataset: Dataset, about: dict[str, Any]) -> Model
     info = Provenance(training=about, split=dataset.split_record, synthetic=dataset.synthetic)
     # Several plain scores were trained through a softmax.
     softmax = graph.output.activation is None
-    return Model(graph, dataset.labels, dataset.positive, None, None, softmax, dataset.lasting_reader, info)
+    return Model(
+        graph, dataset.labels, dataset.positive, None, None, softmax, dataset.lasting_reader, info
+    )
 
 
 def _adopted(model: Model, dataset: Dataset, about: dict[str, Any]) -> Model:

@@ -95,7 +95,7 @@ def test_dicom_goes_through_its_rescale_and_a_window(tmp_path, viewer):
     inverted = dicom(tmp_path / "a.dcm", stored, "MONOCHROME1")
     np.testing.assert_allclose(seen(inverted), 1 - lung, atol=1e-4)
     x_ray = dicom(tmp_path / "b.dcm", stored, Modality="DX", WindowCenter=-1350, WindowWidth=1300)
-    np.testing.assert_allclose(seen(x_ray), [0, 0.5, 1, 1], atol=1e-4)
+    np.testing.assert_allclose(seen(x_ray), [0, 0.5 + 0.5 / 1299, 1, 1], atol=1e-6)
 
 
 def test_dicom_patients_stay_together_and_private(tmp_path, notes, trained):
@@ -105,7 +105,9 @@ def test_dicom_patients_stay_together_and_private(tmp_path, notes, trained):
     data = load(tmp_path, size=2, window=(40, 400))
     patients = [set(data.rows(split) // 4) for split in ("train", "val", "test")]
     assert sum(map(len, patients)) == 10
-    assert "Secret" not in notes.text + json.dumps([dict(data.reader), data.split_record]) + repr(data)
+    assert "Secret" not in notes.text + json.dumps([dict(data.reader), data.split_record]) + repr(
+        data
+    )
     np.testing.assert_allclose(pixels_of(tmp_path / "normal/00.dcm", trained(data)), 0.4, atol=1e-4)
 
 

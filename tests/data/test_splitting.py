@@ -87,7 +87,9 @@ def test_hashes_of_format_1_are_dropped_and_its_split_is_kept(data, trained):
 def test_patients_in_train_are_left_out_of_the_datas_own_test(tmp_path):
     arrays = {"x_train": X[:60], "y_train": Y[:60], "x_test": X[60:], "y_test": Y[60:]}
     groups = np.arange(100) // 8
-    np.savez(path := tmp_path / "a.npz", **arrays, groups_train=groups[:60], groups_test=groups[60:])
+    np.savez(
+        path := tmp_path / "a.npz", **arrays, groups_train=groups[:60], groups_test=groups[60:]
+    )
     assert load(path).rows("test").tolist() == list(range(64, 100))
     np.savez(path, **arrays, groups_train=groups[:60], groups_test=groups[:40])
     with pytest.raises(InputError, match="every patient in test is in train too"):
