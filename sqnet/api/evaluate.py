@@ -107,7 +107,9 @@ def _notes(model: Model, dataset: Dataset, rows: np.ndarray, result: dict[str, A
         notes.append("The data is synthetic, so these figures say nothing about real patients.")
     if model.info.synthetic:
         notes.append("The model was trained on synthetic data only.")
-    if trained := int(np.isin(rows, dataset.splits.get("train", [])).sum()):
+    if dataset.caveat:
+        notes.append(dataset.caveat)
+    elif trained := int(np.isin(rows, dataset.splits.get("train", [])).sum()):
         notes.append(f"{trained:,} of these are in the training split, so this is no test.")
     if dataset.target == "inputs":
         notes.append("The data has no targets, so each result is scored against its own sample.")
