@@ -1,59 +1,93 @@
 """Every imported model is run beside its source before anything is built from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from scipy.special import softmax
 
 from sqnet.golden import floating
 from sqnet.graph.errors import InputError
-from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.ops import Add, Linear, MeanPool, Mul
-from sqnet.importer.terms import MAX_WEIGHTS, within
+from sqnet.graph.network import Model
+from sqnet.graph.outputs import Classes
+from sqnet.importer.limits import check_size
 
-MAX_MACS = 10**10
 #: Large images take two samples: they already try every weight thousands of times.
 _SAMPLES, _MACS_TO_SPEND = 16, 10**7
+#: How far the source's own rounding may take it, relative to its largest sum.
+SINGLE_PRECISION, HALF_PRECISION = 1e-4, 2e-2
+#: What float32 loses in a scaler, relative to the offset that it cancels.
+_CANCELLATION = 1e-6
 
 
-def check(model: Model, source: Callable[[np.ndarray], np.ndarray], name: str, dtype: Any) -> None:
-    """``source`` gives rows of scores, or class indices, for raw (n, height, width, channels)."""
-    graph = model.graph
-    within(sum(map(graph.parameters, graph.nodes)), MAX_WEIGHTS, "weights")
-    within(macs := sum(map(graph.macs, graph.nodes)), MAX_MACS, "multiplications per sample")
+def check(
+    model: Model,
+    source: Callable[[np.ndarray], np.ndarray],
+    name: str,
+    types: Sequence[Any],
+    precision: float = SINGLE_PRECISION,
+) -> None:
+    """``source`` gives rows of values, or class indices, for raw (n, height, width, channels).
 
-    # Half are standardised values, half are like pixels.
-    pairs = np.clip(_MACS_TO_SPEND // (macs + 1), 2, _SAMPLES) // 2
-    rng, size = np.random.default_rng(0), (pairs, *graph.input_shape)
-    x = np.concatenate([rng.normal(size=size), rng.random(size)])
-    offset, scale = (d if v is None else v for v, d in ((model.offset, 0), (model.scale, 1)))
-    x = x / np.where(scale == 0, 1, scale) + offset
-    x = (x if np.dtype(dtype).kind == "f" else np.abs(x * 4) % 128).astype(dtype)
+    ``types`` has the type in which it takes them: one, or one for each channel.
+    """
+    check_size(model.graph)
+    x = _samples(model, types)
+    totals, scores = _run(model, x)
+    if model.offset is not None and model.scale is not None:
+        precision += _CANCELLATION * np.abs(model.offset * model.scale).max()
+    allowed = precision * np.abs(np.hstack([totals, scores])).max(axis=1).clip(1)
 
-    with np.errstate(all="ignore"):
-        for node, totals, scores in floating.trace(graph, model.standardise(x).astype(np.float32)):  # noqa: B007
-            if not np.isfinite(totals).all():
-                raise InputError(f"layer {node.name!r} gives NaN or infinity: check its weights")
-    totals, scores = totals[:, 0, 0], scores[:, 0, 0]
-    if model.softmax:
-        scores = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-
-    # The source's own rounding grows with its sums, and with what its scaler cancels.
-    precision = 2e-2 if dtype == np.float16 else 1e-4 + 1e-6 * np.abs(offset * scale).max()
-    allowed = precision * np.maximum(1, np.abs(np.hstack([totals, scores])).max(axis=1))
     theirs = source(x)
     if theirs.ndim == 1:
-        both = np.hstack([-totals, totals]) if graph.score_count == 1 else totals
+        both = np.hstack([totals * 0 + model.graph.kind.margin, totals])
+        both = both if model.graph.score_count == 1 else totals
         error = both.max(axis=1) - both[np.arange(len(x)), theirs]
     else:
-        error = np.abs(theirs[:, -graph.score_count :] - scores).max(axis=1)
-    if not (error <= allowed).all():
+        # Of two classes with one score, the source may give the other's score too.
+        is_pair = isinstance(model.graph.kind, Classes) and scores.shape[1] == 1
+        error = np.abs((theirs[:, -1:] if is_pair else theirs) - scores).max(axis=1)
+    # A random sample may lie where the source has no value, as below zero for a logarithm.
+    defined = np.isfinite(error)
+    if not defined.any():
+        raise InputError(f"{name} gives NaN or infinity for every random input")
+    if (error[defined] > allowed[defined]).any():
         raise InputError(
-            f"the imported graph differs from {name} by {error.max():.3g} on random input, so "
-            "nothing is built from it; the model uses something that sqnet misreads"
+            f"the imported graph differs from {name} by {error[defined].max():.3g} on random "
+            "input, so nothing is built from it; the model uses something that sqnet misreads"
         )
+
+
+def _samples(model: Model, types: Sequence[Any]) -> np.ndarray:
+    """Half are standardised values and half are like pixels, once the host has scaled them."""
+    macs = sum(map(model.graph.macs, model.graph.nodes))
+    pairs = np.clip(_MACS_TO_SPEND // (macs + 1), 2, _SAMPLES) // 2
+    rng, size = np.random.default_rng(0), (pairs, *model.graph.input_shape)
+    x = np.concatenate([rng.normal(size=size), rng.random(size)])
+    if model.scale is not None:
+        x = x / np.where(model.scale == 0, 1, model.scale)
+    if model.offset is not None:
+        x = x + model.offset
+    parts = zip(np.split(x, len(types), axis=3), map(np.dtype, types), strict=True)
+    # Whole numbers are spread out, and kept to what every integer type holds.
+    cast = [(v if dtype.kind == "f" else np.abs(v * 4) % 128).astype(dtype) for v, dtype in parts]
+    return np.concatenate(cast, axis=3).astype(float)
+
+
+def _run(model: Model, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last layer's totals, and the model's values in its source's order, as rows."""
+    last = None
+    with np.errstate(all="ignore"):
+        for node, *last in floating.trace(model.graph, model.standardise(x).astype(np.float32)):
+            if not np.isfinite(last[0]).all():
+                raise InputError(f"layer {node.name!r} gives NaN or infinity: check its weights")
+    assert last
+    totals, scores = last
+    scores = softmax(scores, axis=3) if model.softmax else scores
+    scores = model.in_source_layout(scores.reshape(len(x), -1))
+    return totals.reshape(len(x), -1), scores.reshape(len(x), -1)
 
 
 def runtime(proto: onnx.ModelProto) -> tuple[Any, str]:
@@ -72,36 +106,3 @@ def runtime(proto: onnx.ModelProto) -> tuple[Any, str]:
         from onnx.reference import ReferenceEvaluator
 
         return ReferenceEvaluator(proto), "ONNX's reference runtime"
-
-
-def check_threshold(graph: Graph[Node]) -> None:
-    """One score is compared with zero, so it cannot be a mean or product of probabilities."""
-    if graph.score_count > 1 or graph.output.activation:
-        return
-    spans = {INPUT: np.array([-1e9, 1e9])}
-    for node in graph.nodes:
-        x, y = spans[node.inputs[0]], spans[node.inputs[-1]]
-        if isinstance(op := node.op, Linear | MeanPool) and any(op.window.pads):
-            x = np.array([min(x[0], 0), max(x[1], 0)])
-        with np.errstate(all="ignore"):
-            match op:
-                case Linear():
-                    ends = np.sort(op.weight[..., None] * x).sum(axis=(0, 1, 2)) + op.bias[:, None]
-                case MeanPool():
-                    ends = x * op.window.area / op.divisor
-                case Add():
-                    ends = x + y
-                case Mul():
-                    ends = np.outer(x, y)
-                case _:
-                    ends = x
-            # Sqish turns at −1.
-            ends = floating.activate(
-                node.activation, np.append(ends, np.clip(-1, ends.min(), ends.max()))
-            )
-        spans[node.name] = np.array([ends.min(), ends.max()])
-    if spans[graph.output.name][0] >= 0:
-        raise InputError(
-            "its one output is never negative, so every sample would get the same class; "
-            "end the model with a logit, or with the sigmoid of one"
-        )

@@ -1,149 +1,136 @@
-"""ONNX files, from their bytes to a checked model."""
+"""From an ONNX graph to a model that was checked against it."""
 
-import math
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import external_data_helper, inliner, version_converter
 
-from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.ops import Linear, Unfold
+from sqnet.graph.outputs import MultiLabel, Values
 from sqnet.graph.provenance import Provenance
-from sqnet.importer import checking, export
-from sqnet.importer.folding import UnsupportedError, assemble
+from sqnet.importer import checking
+from sqnet.importer.assembling import Result, assemble
+from sqnet.importer.endings import result_of, scores_among
+from sqnet.importer.inputs import FIRST, LAST, Port
+from sqnet.importer.parsing import modernise
+from sqnet.importer.refusals import UnsupportedError
 from sqnet.importer.tensors import Tensor
-from sqnet.importer.terms import MAX_NODES, MAX_WEIGHTS, Refused, Softmax, Term, within
-from sqnet.importer.translating import Translation, model_input, readings, term_of
+from sqnet.importer.terms import Affine, Input, Pick, Term, ordered
+from sqnet.importer.translating import Translation
 
-MAX_BYTES = 2**28
-_OLDEST_OPSET = 13
-_EXPORTERS = {
-    (".pt", ".pth", ".pt2", ".ckpt", ".safetensors"): "torch.onnx.export",
-    (".h5", ".keras"): "model.export(path, format='onnx')",
-    (".pkl", ".pickle", ".joblib"): "skl2onnx, or pass the fitted estimator to sqnet in Python",
-}
+Walk = Callable[[onnx.ModelProto, Port, Tensor], Translation]
+_HALVES = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 
 
-def read_onnx(path: Path) -> Model:
-    proto = _parse(path)
-    port, sizes = model_input(proto)
-    if model := export.stored_model(proto):
-        layouts = dict(readings(sizes))
-        x = layouts.get(model.info.get("layout", ""), layouts["channels_first"])
-        output, holds = proto.graph.output[0].name, "values"
-    else:
-        model, x, output, holds = _translate(proto := _modernise(proto), port.name, sizes)
-        if record := export.metadata(proto):
-            # Another tool rewrote sqnet's file: the classes and data are the same, not the layers.
-            info = {k: v for k, v in record["info"].items() if k != "formats"} | dict(model.info)
-            model = replace(
-                model,
-                labels=tuple(record["labels"]),
-                positive=record["positive"],
-                reader=record["reader"],
-                info=Provenance.of(info),
-            )
-    session, name = checking.runtime(proto)
+@dataclass(frozen=True, eq=False)
+class Source:
+    """How to run an ONNX graph on a model's samples."""
 
-    def source(samples: np.ndarray) -> np.ndarray:
-        results = []
-        for start in range(0, len(samples), x.batch):
-            rows = np.arange(start, start + x.batch) % len(samples)
-            feed = samples[rows].reshape(x.batch, -1)[:, x.index.ravel()].reshape(sizes)
-            (y,) = session.run([output], {port.name: feed})
-            results.append(_as_rows(y, x.batch, holds, model.labels))
-        return np.concatenate(results)[: len(samples)]
+    proto: onnx.ModelProto
+    port: Port
+    #: How the input holds a sample.
+    x: Tensor
+    #: The output that has the model's result, and what it holds of that.
+    output: str
+    holds: str = "values"
 
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
-    checking.check(model, source, name, dtype)
+    def check(self, model: Model) -> None:
+        session, name = checking.runtime(self.proto)
+        batch = self.x.batch
+
+        def run(samples: np.ndarray) -> np.ndarray:
+            results = []
+            for start in range(0, len(samples), batch):
+                rows = np.arange(start, start + batch) % len(samples)
+                values = samples[rows].reshape(batch, -1)[:, self.x.index.ravel()]
+                (y,) = session.run([self.output], self.port.feeds(values))
+                results.append(self._as_rows(y, model.labels))
+            return np.concatenate(results)[: len(samples)]
+
+        checking.check(model, run, name, list(self.port.types.values()), self._precision)
+
+    def _as_rows(self, y: np.ndarray, labels: tuple[str, ...]) -> np.ndarray:
+        if self.holds == "class":
+            return np.array([labels.index(str(label)) for label in y.ravel().tolist()])
+        rows = np.reshape(y, (self.x.batch, -1)).astype(float)
+        return np.exp(rows) if self.holds == "logarithm" else rows
+
+    @property
+    def _precision(self) -> float:
+        graph = self.proto.graph
+        types = {x.type.tensor_type.elem_type for x in graph.input}
+        types |= {tensor.data_type for tensor in graph.initializer}
+        types |= {a.i for node in graph.node if node.op_type == "Cast" for a in node.attribute}
+        return checking.HALF_PRECISION if types & _HALVES else checking.SINGLE_PRECISION
+
+
+def read_float(proto: onnx.ModelProto) -> Model:
+    model, source = translate(modernise(proto))
+    source.check(model)
     return model
 
 
-def _parse(path: Path) -> onnx.ModelProto:
-    for suffixes, exporter in _EXPORTERS.items():
-        if path.suffix.lower() in suffixes:
-            raise InputError(f"only ONNX files are read; export it with {exporter}")
-    within(path.stat().st_size, MAX_BYTES, "bytes")
-    try:
-        proto = onnx.load_model_from_string(path.read_bytes())
-    except DecodeError:
-        proto = onnx.ModelProto()
-    if not (proto.graph.output and proto.opset_import):
-        raise InputError("it is not an ONNX file, or it is cut short or damaged")
-    within(len(proto.graph.node), MAX_NODES, "nodes")
-    within(sum(math.prod(t.dims) for t in proto.graph.initializer), MAX_WEIGHTS, "weights")
-    for tensor in filter(external_data_helper.uses_external_data, proto.graph.initializer):
-        weights = path.parent / external_data_helper.ExternalDataInfo(tensor).location
-        if not weights.is_file():
-            raise InputError(f"its weights are in a separate file, {weights}, which is missing")
-        within(weights.stat().st_size, MAX_BYTES, f"bytes in {weights}")
-    onnx.load_external_data_for_model(proto, str(path.parent))
-    return proto
-
-
-def _modernise(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """A valid graph with no functions, in which operators mean what they do from opset 13."""
-    opset = max((e.version for e in proto.opset_import if e.domain in ("", "ai.onnx")), default=0)
-    if opset > (newest := onnx.defs.onnx_opset_version()):
-        raise InputError(f"it uses opset {opset}, but onnx knows up to {newest}; upgrade onnx")
-    # Outputs are known by what makes them, so their declared shapes, if any, do not matter.
-    outputs = [onnx.helper.make_empty_tensor_value_info(y.name) for y in proto.graph.output]
-    proto.graph.ClearField("output")
-    onnx.checker.check_model(proto)
-    proto.graph.output.extend(outputs)
-    proto = inliner.inline_local_functions(proto) if proto.functions else proto
-    within(len(proto.graph.node), MAX_NODES, "nodes")
-    if 0 < opset < _OLDEST_OPSET:
-        return version_converter.convert_version(proto, _OLDEST_OPSET)
-    return proto
-
-
-def _translate(
-    proto: onnx.ModelProto, port: str, sizes: list[int]
-) -> tuple[Model, Tensor, str, str]:
-    """The model, how its input lies, and the name and meaning of the output to check it by."""
+def translate(
+    proto: onnx.ModelProto,
+    walk: Walk = Translation,
+    build: Callable[[Result, Provenance], Model] = assemble,
+) -> tuple[Model, Source]:
+    """The model, not yet checked, in that reading of its input which moves values about least."""
+    port = Port.of(proto)
+    readings = port.readings()
+    found: list[tuple[Result, Source, str]] = []
     errors = []
-    for layout, x in readings(sizes):
-        with np.errstate(all="ignore"):
-            results = Translation(proto, port, x).outputs
-        outputs = {
-            o.name: y
-            for o, y in zip(proto.graph.output, results, strict=True)
-            if isinstance(y, Tensor | Term)
-        }
-        name, scores = _scores(outputs)
-        labels = next((y.labels for y in results if getattr(y, "labels", None)), None)
+    for layout, x in readings:
         try:
-            model = assemble(term_of(scores), labels, layout=layout)
+            result, source = _read(proto, port, x, walk)
         except UnsupportedError as error:
             errors.append(error)
-        else:
-            return model, x, name, scores.holds
-    raise min(errors, key=lambda error: error.count)
+            continue
+        found.append((result, source, layout))
+        if not any(_awkwardness(result)):
+            break
+        if x.term.shape.pixels == 1 and (unfolded := _unfolded_input(result)):
+            readings += [port.reading(unfolded.shape, layout) for layout in (FIRST, LAST)]
+    if not found:
+        raise min(errors, key=lambda error: error.count)
+    result, source, layout = min(found, key=lambda option: _awkwardness(option[0]))
+    return build(result, Provenance(layout=layout, features=port.features)), source
 
 
-def _scores(outputs: dict[str, Any]) -> tuple[str, Any]:
-    """Of outputs that all tell the same thing, the one that tells most."""
-    terms = {name: term_of(y) for name, y in outputs.items()}
-    # Logits beside their probabilities are one result.
-    earlier = {x for term in terms.values() if isinstance(term.op, Softmax) for x in term.inputs}
-    final = {name: term for name, term in terms.items() if term not in earlier}
-    if refused := [name for name, term in final.items() if isinstance(term.op, Refused)]:
-        return refused[0], outputs[refused[0]]
-    if len(set(final.values())) != 1:
-        raise InputError(
-            f"it needs one output, of scores, that depends on its input; it has {len(final)}"
-            f" ({', '.join(map(repr, final))})"
-        )
-    name = min(final, key=lambda name: outputs[name].holds == "class")
-    return name, outputs[name]
+def _read(proto: onnx.ModelProto, port: Port, x: Tensor, walk: Walk) -> tuple[Result, Source]:
+    with np.errstate(all="ignore"):
+        results = walk(proto, port, x).outputs
+    pairs = zip(proto.graph.output, results, strict=True)
+    outputs = {output.name: y for output, y in pairs if isinstance(y, Tensor | Term)}
+    name, scores = scores_among(outputs)
+    tensors = [y for y in results if isinstance(y, Tensor)]
+    labels = next((y.labels for y in tensors if y.labels), None)
+    result = result_of(scores, labels, decided=any(y.labels or y.holds == "class" for y in tensors))
+    if proto.producer_name == "skl2onnx" and result.kind is None:
+        # Its classifiers always return their decisions too.
+        result = replace(result, kind=Values() if len(outputs) == 1 else MultiLabel())
+    return result, Source(proto, port, x, name, scores.holds)
 
 
-def _as_rows(y: Any, batch: int, holds: str, labels: tuple[str, ...]) -> np.ndarray:
-    if holds == "class":
-        return np.array([labels.index(str(label)) for label in y.ravel().tolist()])
-    return np.reshape(np.exp(y) if holds == "logarithm" else y, (batch, -1)).astype(float)
+def _awkwardness(result: Result) -> tuple[int, int]:
+    """The terms that only move values about, and those that are a single column of pixels."""
+    terms = ordered(result.term)
+    moves = sum(1 for term in terms if isinstance(term.op, Pick | Unfold))
+    return moves, sum(1 for term in terms if term.shape.height > term.shape.width == 1)
+
+
+def _unfolded_input(result: Result) -> Term | None:
+    """The image that a flat input is reshaped to, unless its values are first treated apart."""
+    for unfold in (term for term in ordered(result.term) if isinstance(term.op, Unfold)):
+        source = unfold.inputs[0]
+        while isinstance(source.op, Pick) or _is_uniform_line(source):
+            source = source.inputs[0]
+        if isinstance(source.op, Input) and source.shape.size == unfold.shape.size:
+            return unfold
+    return None
+
+
+def _is_uniform_line(term: Term) -> bool:
+    return isinstance(term.op, Affine) and np.size(term.op.scale) == np.size(term.op.shift) == 1

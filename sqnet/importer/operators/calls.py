@@ -1,0 +1,60 @@
+"""One ONNX node, and the table of the operators that are supported."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Call:
+    def __init__(self, node: onnx.NodeProto, opsets: dict[str, int]) -> None:
+        self.node, self.opsets = node, opsets
+        standard = node.domain in ("", "ai.onnx", "ai.onnx.ml")
+        self.kind = node.op_type if standard else f"{node.domain}.{node.op_type}"
+        self.origin = f"{self.kind} {node.name or node.output[0]!r}"
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        return {a.name: onnx.helper.get_attribute_value(a) for a in self.node.attribute}
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.attributes.get(name, default)
+
+    def text(self, name: str, default: str) -> str:
+        return self.get(name, default.encode()).decode()
+
+    def evaluate(self, *operands: np.ndarray | None) -> list[np.ndarray]:
+        """The node's results on constants, by ONNX's own reference implementation."""
+        # Inputs are renamed because one tensor may be several operands.
+        node = onnx.NodeProto()
+        node.CopyFrom(self.node)
+        node.input[:] = ["" if x is None else f"sqnet:{i}" for i, x in enumerate(operands)]
+        feeds = {name: x for name, x in zip(node.input, operands, strict=True) if name}
+        return [np.asarray(y) for y in ReferenceEvaluator(node, self.opsets).run(None, feeds)]
+
+
+@dataclass(frozen=True)
+class Operator:
+    #: Takes the call, then its operands, and gives a result or a list of them.
+    function: Callable[..., Any]
+    #: Whether any operand may be a `Tensor`. Otherwise the first is, and the rest are constants.
+    any_operands: bool
+    #: Whether it may follow a decision or a logarithm of the scores.
+    after_scores: bool
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*kinds: str, any_operands: bool = False, after_scores: bool = False) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        OPERATORS.update(dict.fromkeys(kinds, Operator(function, any_operands, after_scores)))
+        return function
+
+    return register
