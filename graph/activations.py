@@ -1,7 +1,7 @@
 """The element-wise function in which a node may end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ CURVE_REACH = 2.0**24
 #: A sampled curve strays from its function by about this much at most: absolutely for values
 #: under 1, and relatively above.
 CURVE_TOLERANCE = 2e-6
-_MAX_KNOTS = 1 << 14
+_MAX_KNOTS, _MAX_HALVINGS = 1 << 14, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +43,18 @@ class Curve:
         x, y = finite(np.unique(np.concatenate([-octaves, np.linspace(-8, 8, 129), octaves])))
         if len(x) < 2:
             raise InputError(f"the function {name} has no finite values")
-        # Halve every span whose middle is off its chord. A jump never settles, hence the limit.
-        for _ in range(24):
-            middles, exact = finite((x[:-1] + x[1:]) / 2)
-            allowed = CURVE_TOLERANCE * np.maximum(np.abs(exact), 1)
-            off = np.abs(np.interp(middles, x, y) - exact) > allowed
-            if not off.any() or len(x) + off.sum() > _MAX_KNOTS:
-                break
-            x, order = np.unique(np.concatenate([x, middles[off]]), return_index=True)
-            y = np.concatenate([y, exact[off]])[order]
+        # Halve every span whose middle is off its chord. A jump never settles, hence the limit on
+        # rounds; a wave would use up any number of knots, so those nearest zero come first.
+        for reach in (8, 64, CURVE_REACH):
+            for _ in range(_MAX_HALVINGS):
+                middles = (x[:-1] + x[1:]) / 2
+                middles, exact = finite(middles[np.abs(middles) < reach])
+                allowed = CURVE_TOLERANCE * np.maximum(np.abs(exact), 1)
+                off = np.abs(np.interp(middles, x, y) - exact) > allowed
+                if not off.any() or len(x) + off.sum() > _MAX_KNOTS:
+                    break
+                x, order = np.unique(np.concatenate([x, middles[off]]), return_index=True)
+                y = np.concatenate([y, exact[off]])[order]
         return cls(name, x, y)
 
     def __eq__(self, other: object) -> bool:
@@ -86,3 +89,25 @@ class Activation:
     def passes_scale(self) -> bool:
         """Whether scaling its input by a positive factor scales its result alike."""
         return self.kind in ("relu", "leaky_relu") and self.ceiling is None
+
+    @property
+    def never_negative(self) -> bool:
+        if self.curve:
+            return bool(self.curve.y.min() >= 0)
+        return self.kind in ("relu", "sigmoid", "logsqnl", "step")
+
+    @property
+    def is_probability(self) -> bool:
+        """Whether it rises from 0 to 1, and passes ½ where its input passes zero."""
+        if not self.curve:
+            return self.kind in ("sigmoid", "logsqnl", "step")
+        x, y = self.curve.x, self.curve.y
+        landmarks = [y[0], np.interp(0, x, y), y[-1]]
+        rises = (np.diff(y) >= -CURVE_TOLERANCE).all()
+        return bool(rises and np.allclose(landmarks, [0, 0.5, 1], atol=1e-3))
+
+    def of_channels(self, chosen: np.ndarray) -> "Activation":
+        """The same function, for a tensor made of these channels."""
+        if not isinstance(self.slope, tuple):
+            return self
+        return replace(self, slope=tuple(self.slope[channel] for channel in chosen))

@@ -13,6 +13,7 @@ from sqnet.graph.network import INPUT, Graph, Model, Node
 from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Shape
 from sqnet.graph.outputs import Classes, MultiLabel, OutputKind, Values
 from sqnet.graph.provenance import Provenance
+from sqnet.graph.reader import Reader
 from sqnet.importer import formulas
 from sqnet.importer.columns import Host, leave_to_host
 from sqnet.importer.folding import drop_identities, fold, takes_activation
@@ -69,18 +70,24 @@ def assemble(result: Result, info: Provenance) -> Model:
     return model_of(graph, result, replace(info, names=origins), host)
 
 
-def model_of(graph: Graph[Any], result: Result, info: Provenance, host: Host | None = None) -> Model:
+def model_of(
+    graph: Graph[Any], result: Result, info: Provenance, host: Host | None = None
+) -> Model:
     """``graph``, of any kind so far, as the model that gives ``result``."""
     graph, host = replace(graph, kind=result.kind or _likeliest_kind(graph)), host or Host()
     numbered = () if isinstance(graph.kind, Values) else tuple(map(str, range(graph.class_count)))
-    stated = {"output": result.kind and result.kind.name, "fills": host.fills}
+    reader = Reader()
+    if host.columns:
+        columns = [column.feature(info.features) for column in host.columns]
+        reader = Reader("table", columns=columns, source_columns=host.source_columns)
     return Model(
         graph,
         result.labels or numbered,
         offset=host.offset,
         scale=host.scale,
         softmax=result.softmax,
-        info=Provenance.of({**info, **stated}),
+        reader=reader,
+        info=replace(info, output=result.kind.name if result.kind else None),
         output_index=result.index,
     )
 

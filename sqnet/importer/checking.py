@@ -8,10 +8,12 @@ import onnx
 import onnxruntime
 from scipy.special import softmax
 
+from sqnet.driver.columns import from_array
 from sqnet.golden import floating
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.outputs import Classes
+from sqnet.graph.reader import Reader
 from sqnet.importer.limits import check_size
 
 #: Large images take two samples: they already try every weight thousands of times.
@@ -34,13 +36,14 @@ def check(
     ``types`` has the type in which it takes them: one, or one for each channel.
     """
     check_size(model.graph)
-    x = _samples(model, types)
+    raw = _samples(model, types)
+    x = from_array(raw, model.reader).reshape(-1, *model.graph.input_shape)
     totals, scores = _run(model, x)
     if model.offset is not None and model.scale is not None:
         precision += _CANCELLATION * np.abs(model.offset * model.scale).max()
     allowed = precision * np.abs(np.hstack([totals, scores])).max(axis=1).clip(1)
 
-    theirs = source(x)
+    theirs = source(raw)
     if theirs.ndim == 1:
         both = np.hstack([totals * 0 + model.graph.kind.margin, totals])
         both = both if model.graph.score_count == 1 else totals
@@ -70,10 +73,30 @@ def _samples(model: Model, types: Sequence[Any]) -> np.ndarray:
         x = x / np.where(model.scale == 0, 1, model.scale)
     if model.offset is not None:
         x = x + model.offset
+    if model.reader.source_columns:
+        x = _in_source_columns(x, model.reader)
     parts = zip(np.split(x, len(types), axis=3), map(np.dtype, types), strict=True)
     # Whole numbers are spread out, and kept to what every integer type holds.
-    cast = [(v if dtype.kind == "f" else np.abs(v * 4) % 128).astype(dtype) for v, dtype in parts]
+    cast = [
+        (v if dtype.kind == "f" else np.abs(np.nan_to_num(v) * 4) % 128).astype(dtype)
+        for v, dtype in parts
+    ]
     return np.concatenate(cast, axis=3).astype(float)
+
+
+def _in_source_columns(x: np.ndarray, reader: Reader) -> np.ndarray:
+    """Rows that the host turns into ``x``, but for gaps in two of them where it fills gaps."""
+    assert reader.columns and reader.source_columns
+    rows = np.ones((len(x), 1, 1, reader.source_columns))
+    for place, column in enumerate(reader.columns):
+        if not column.get("indicator"):
+            rows[..., column["number"] - 1] = x[..., place]
+    unfilled = {c["number"] for c in reader.columns if "fill" not in c and not c.get("indicator")}
+    gaps = {c["number"]: c.get("missing", np.nan) for c in reader.columns if "fill" in c}
+    for number in gaps.keys() - unfilled:
+        # A row with no value at all is refused, so each of the two rows keeps some.
+        rows[number % 2, ..., number - 1] = gaps[number]
+    return rows
 
 
 def _run(model: Model, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

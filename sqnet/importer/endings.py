@@ -99,7 +99,9 @@ def as_sigmoid(probability: Term) -> Term:
     """The same probability as the sigmoid of a logit, which is what a decision is taken on."""
     if isinstance(probability.op, Activation) and probability.op.is_probability:
         return probability
-    odds = formulas.curve("logit", lambda p: logit(p.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
+    odds = formulas.curve(
+        "logit", lambda p: logit(p.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+    )
     return probability.then(odds).then(_SIGMOID)
 
 

@@ -1,95 +1,277 @@
-"""Fitted scikit-learn classifiers, alone or after scalers."""
+"""Fitted scikit-learn estimators: linear models and MLPs, however they are wrapped."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import preprocessing
+from pandas import DataFrame
+from sklearn import calibration, compose, ensemble, multiclass, multioutput
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from sqnet.graph.activations import Activation
+from sqnet.graph.activations import Activation, Curve
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Linear, Shape
+from sqnet.graph.ops import Shape
+from sqnet.graph.outputs import Classes, MultiLabel, Values
+from sqnet.graph.provenance import Provenance
+from sqnet.importer import formulas
+from sqnet.importer.assembling import assemble
 from sqnet.importer.checking import check
-from sqnet.importer.folding import assemble
-from sqnet.importer.terms import Affine, Input, Softmax, Term
+from sqnet.importer.endings import vector_result
+from sqnet.importer.rearranging import picked
+from sqnet.importer.terms import Affine, Both, Input, Shares, Softmax, Term, dense, joined
+from sqnet.importer.transformers import refused, transformed, untransformed
 
-_SCALERS = tuple(
-    getattr(preprocessing, f"{kind}Scaler") for kind in ("Standard", "MinMax", "MaxAbs", "Robust")
-)
+_SIGMOID = Activation("sigmoid")
 _ACTIVATIONS = {
     "identity": Affine(),
-    "logistic": Activation("sigmoid"),
+    "logistic": _SIGMOID,
     "relu": Activation("relu"),
     "tanh": Activation("tanh"),
     "softmax": Softmax(),
 }
+_THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
+_NOT_LINEAR = "only linear models and multi-layer perceptrons can be built"
 
 
 def read_estimator(estimator: Any) -> Model:
-    *scalers, classifier = steps = list(_steps(estimator))
-    unknown = [s for s in scalers if not isinstance(s, _SCALERS) or getattr(s, "clip", False)]
-    unknown += [] if isinstance(classifier, MLPClassifier | LogisticRegression) else [classifier]
-    if unknown:
-        raise InputError(
-            f"{', '.join(type(step).__name__ for step in unknown)} cannot be built; use an "
-            "MLPClassifier or a LogisticRegression, after any StandardScaler, MinMaxScaler, "
-            "MaxAbsScaler or RobustScaler without clip"
-        )
     try:
-        for step in steps:
-            check_is_fitted(step)
+        check_is_fitted(estimator)
     except NotFittedError:
-        raise InputError(f"its {type(step).__name__} is not fitted") from None
-
-    features = steps[0].n_features_in_
-    term = Term(Input(), [], Shape(1, 1, features))
+        raise InputError("it is not fitted") from None
+    inputs = Term(Input(), [], Shape(1, 1, _feature_count(estimator)))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
-        for scaler in scalers:
-            term = term.then(_line(scaler, features), type(scaler).__name__)
-        for number, (weight, bias, activation) in enumerate(_layers(classifier), 1):
-            origin = f"{type(classifier).__name__} layer {number}"
-            term = term.then(Linear(weight[None, None], bias), origin).then(
-                _ACTIVATIONS[activation]
-            )
-        if term.shape.channels > 1 and activation != "softmax":
-            raise InputError("it gives several labels to a sample, but sqnet picks one class")
-        model = assemble(term, tuple(map(str, classifier.classes_.tolist())))
-        check(model, lambda x: estimator.predict_proba(x[:, 0, 0]), "scikit-learn", np.float64)
-    if (names := getattr(steps[0], "feature_names_in_", None)) is None:
-        return model
-    return replace(model, info=replace(model.info, features=names.tolist()))
+        result = vector_result(_scores(estimator, inputs))
+        if not is_classifier(estimator):
+            result = replace(result, kind=Values())
+        elif _is_multilabel(estimator):
+            result = replace(result, kind=MultiLabel())
+        else:
+            labels = tuple(map(str, estimator.classes_.tolist()))
+            result = replace(result, kind=Classes(_margin(estimator)), labels=labels)
+        names = getattr(estimator, "feature_names_in_", None)
+        model = assemble(result, Provenance(features=None if names is None else names.tolist()))
+        _check(model, estimator)
+    return model
 
 
-def _steps(estimator: Any) -> Iterator[Any]:
-    estimator = getattr(estimator, "best_estimator_", estimator)
+def _feature_count(estimator: Any) -> int:
     if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps:
-            yield from _steps(step)
-    elif estimator not in (None, "passthrough"):
-        yield estimator
+        return _feature_count(next(step for _, step in estimator.steps if hasattr(step, "fit")))
+    return estimator.n_features_in_
 
 
-def _line(scaler: Any, features: int) -> Affine:
-    """Each scaler names its numbers differently, so read them off what it does."""
-    zero, one = np.asarray(scaler.inverse_transform(np.repeat([[0.0], [1.0]], features, axis=1)))
-    return Affine(1 / (one - zero), -zero / (one - zero))
+def _final(estimator: Any) -> Any:
+    """The estimator that decides, inside any pipelines and searches."""
+    if isinstance(estimator, Pipeline):
+        return _final(estimator[-1])
+    if isinstance(estimator, FrozenEstimator):
+        return _final(estimator.estimator)
+    return _final(estimator.best_estimator_) if hasattr(estimator, "best_estimator_") else estimator
 
 
-def _layers(classifier: Any) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
-    if isinstance(classifier, MLPClassifier):
-        activations = [classifier.activation] * (len(classifier.coefs_) - 1)
-        activations.append(classifier.out_activation_)
-        yield from zip(classifier.coefs_, classifier.intercepts_, activations, strict=True)
+def _is_multilabel(classifier: Any) -> bool:
+    final = _final(classifier)
+    binariser = getattr(final, "label_binarizer_", None) or getattr(final, "_label_binarizer", None)
+    if binariser is not None:
+        return binariser.y_type_.startswith("multilabel")
+    return isinstance(final, multioutput.MultiOutputClassifier)
+
+
+def _margin(classifier: Any) -> float:
+    """The lead in logits at which a classifier with a threshold of its own takes class 1."""
+    final = _final(classifier)
+    if not isinstance(final, _THRESHOLDED):
+        return 0.0
+    threshold = final.best_threshold_ if hasattr(final, "best_threshold_") else final.threshold
+    if threshold == "auto":
+        return 0.0
+    by_probability = final.response_method != "decision_function" and hasattr(
+        final, "predict_proba"
+    )
+    with np.errstate(divide="ignore"):
+        lead = float(np.log(threshold) - np.log1p(-threshold) if by_probability else threshold)
+    if not np.isfinite(lead):
+        raise InputError(f"its threshold of {threshold:g} puts every sample in one class")
+    scorer = getattr(final, "_curve_scorer", None)
+    positive = scorer._get_pos_label() if scorer else final.pos_label
+    return -lead if positive == final.classes_[0] else lead
+
+
+def _scores(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
+    """A regressor's values, or a classifier's score for each class or label.
+
+    Those are its probabilities, where it has any and they are asked for.
+    """
+
+    def inner(member: Any, source: Term = x) -> Term:
+        return _scores(member, source, probabilities=probabilities)
+
+    name = type(estimator).__name__
+    match estimator:
+        case Pipeline():
+            for _, step in estimator.steps[:-1]:
+                x = transformed(step, x)
+            return inner(estimator[-1], x)
+        case FrozenEstimator():
+            return inner(estimator.estimator)
+        case _ if hasattr(estimator, "best_estimator_"):
+            return inner(estimator.best_estimator_)
+        case RFE():
+            return inner(estimator.estimator_, transformed(estimator, x))
+        case SelfTrainingClassifier() | TunedThresholdClassifierCV() | FixedThresholdClassifier():
+            return inner(getattr(estimator, "estimator_", estimator.estimator))
+        case compose.TransformedTargetRegressor():
+            return untransformed(estimator.transformer_, inner(estimator.regressor_))
+        case multioutput.MultiOutputRegressor():
+            return joined([inner(member) for member in estimator.estimators_], name)
+        case multioutput.MultiOutputClassifier() | multiclass.OneVsRestClassifier():
+            return _one_for_each(estimator, [inner(member) for member in estimator.estimators_])
+        case calibration.CalibratedClassifierCV():
+            return _mean([_calibrated(fold, x) for fold in estimator.calibrated_classifiers_], name)
+        case ensemble.VotingRegressor() | ensemble.VotingClassifier(voting="soft"):
+            members = [_scores(member, x) for member in estimator.estimators_]
+            return _mean(members, name, estimator._weights_not_none)
+        case ensemble.BaggingRegressor() | ensemble.BaggingClassifier():
+            pairs = zip(estimator.estimators_, estimator.estimators_features_, strict=True)
+            members = [_scores(member, picked(x, chosen, name)) for member, chosen in pairs]
+            if is_classifier(estimator) and not hasattr(estimator.estimator_, "predict_proba"):
+                return refused(estimator, x, "its members vote; give them probabilities")
+            return _mean(members, name)
+        case MLPClassifier() | MLPRegressor():
+            return _perceptron(estimator, x)
+    return _linear(estimator, x, probabilities=probabilities)
+
+
+def _perceptron(network: Any, x: Term) -> Term:
+    functions = [network.activation] * (len(network.coefs_) - 1) + [network.out_activation_]
+    layers = zip(network.coefs_, network.intercepts_, functions, strict=True)
+    for number, (weight, bias, function) in enumerate(layers, 1):
+        x = x.then(dense(weight, bias), f"{type(network).__name__} layer {number}")
+        x = x.then(formulas.curve("exp", np.exp) if function == "exp" else _ACTIVATIONS[function])
+    return x.then(Both(1)) if is_classifier(network) and x.shape.channels == 1 else x
+
+
+def _linear(model: Any, x: Term, *, probabilities: bool) -> Term:
+    name, classifies = type(model).__name__, is_classifier(model)
+    if not (hasattr(model, "coef_") and hasattr(model, "intercept_") and hasattr(model, "predict")):
+        return refused(model, x, _NOT_LINEAR)
+    if hasattr(model, "support_") and classifies and len(model.classes_) > 2:
+        return refused(model, x, "it votes between pairs of classes; use LinearSVC")
+    weight = np.atleast_2d(
+        model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
+    )
+    bias = np.ravel(model.intercept_)
+    if hasattr(model, "x_loadings_"):  # Partial least squares centres its input first.
+        bias = np.ravel(model.predict(np.zeros((1, weight.shape[1]))))
+    z = x.then(dense(weight.T, bias), name)
+    if isinstance(model, PoissonRegressor | GammaRegressor | TweedieRegressor):
+        link = getattr(model, "link", "log")
+        logarithmic = link == "log" or (link == "auto" and model.power > 0)
+        return z.then(formulas.curve("exp", np.exp)) if logarithmic else z
+    if not classifies:
+        return z
+    if not (probabilities and _has_logistic_probabilities(model)):
+        return z.then(Both(0)) if len(weight) == 1 else z
+    if len(weight) == 1:
+        return z.then(_SIGMOID).then(Both(1))
+    # SGD fits one class against the rest, and the others fit all at once.
+    return z.then(_SIGMOID).then(Shares()) if hasattr(model, "loss") else z.then(Softmax())
+
+
+def _has_logistic_probabilities(model: Any) -> bool:
+    fitted_apart = hasattr(model, "support_") or getattr(model, "loss", None) == "modified_huber"
+    return hasattr(model, "predict_proba") and not fitted_apart
+
+
+def _positive(scores: Term) -> Term:
+    return picked(scores, np.array([1]), scores.origin) if scores.shape.channels == 2 else scores
+
+
+def _one_for_each(wrapper: Any, members: list[Term]) -> Term:
+    """From a classifier of two classes for each class or label."""
+    name = type(wrapper).__name__
+    if any(member.shape.channels > 2 for member in members):
+        return refused(wrapper, members[0], "each of its outputs must have two classes")
+    if len(members) == 1 and not _is_multilabel(wrapper):
+        return members[0]
+    scores = joined([_positive(member) for member in members], name)
+    normalised = members[0].op == Both(1) and not _is_multilabel(wrapper)
+    return scores.then(Shares()) if normalised else scores
+
+
+def _calibrated(fold: Any, x: Term) -> Term:
+    """One fold of a `CalibratedClassifierCV`."""
+    name = f"CalibratedClassifierCV ({fold.method})"
+    raw = _scores(fold.estimator, x, probabilities=not hasattr(fold.estimator, "decision_function"))
+    if fold.method == "temperature":
+        if not hasattr(fold.estimator, "decision_function"):
+            return refused(fold, raw, "its temperature needs a decision function")
+        beta = float(fold.calibrators[0].beta_)
+        if raw.shape.channels == 2:
+            return _positive(raw).then(Affine(2 * beta), name).then(_SIGMOID).then(Both(1))
+        return raw.then(Affine(beta), name).then(Softmax())
+    raw = _positive(raw)
+    if fold.method == "sigmoid":
+        slopes, shifts = np.array([(-c.a_, -c.b_) for c in fold.calibrators]).T
+        each = raw.then(Affine(slopes, shifts), name).then(_SIGMOID)
     else:
-        weight = classifier.coef_.T
-        bias = classifier.intercept_ * np.ones(weight.shape[1])
-        yield weight, bias, "logistic" if len(bias) == 1 else "softmax"
+        curves = [Curve("isotonic", c.X_thresholds_, c.y_thresholds_) for c in fold.calibrators]
+        columns = [picked(raw, np.array([i]), name) for i in range(len(curves))]
+        pairs = zip(columns, curves, strict=True)
+        each = joined([z.then(Activation("curve", curve=f), name) for z, f in pairs], name)
+    return each.then(Both(1) if each.shape.channels == 1 else Shares())
+
+
+def _mean(members: list[Term], name: str, weights: Any = None) -> Term:
+    if len(members) == 1:
+        return members[0]
+    shares = np.ones(len(members)) if weights is None else np.array(weights, float)
+    first = members[0].op
+    parts = [_positive(x) if isinstance(first, Both) else x for x in members]
+    weighing = np.kron(shares[:, None] / shares.sum(), np.eye(parts[0].shape.channels))
+    mean = joined(parts, name).then(dense(weighing))
+    if isinstance(first, Both):
+        return mean.then(first)
+    return mean.then(Shares()) if isinstance(first, Shares | Softmax) else mean
+
+
+def _check(model: Model, estimator: Any) -> None:
+    """Against its decisions and, where the model has the same scores, those too."""
+
+    def rows(x: np.ndarray) -> Any:
+        names = getattr(estimator, "feature_names_in_", None)
+        return x[:, 0, 0] if names is None else DataFrame(x[:, 0, 0], columns=names)
+
+    def scores(x: np.ndarray) -> np.ndarray:
+        last = model.graph.output.activation
+        if not is_classifier(estimator):
+            method = "predict"
+        elif model.softmax or (last and last.is_probability):
+            method = "predict_proba"
+        else:
+            method = "decision_function"
+        if not hasattr(estimator, method):
+            return np.stack([getattr(e, method)(rows(x)) for e in estimator.estimators_], axis=1)
+        y = getattr(estimator, method)(rows(x))
+        # A MultiOutputClassifier gives both classes' probabilities for each label.
+        y = np.stack(y)[:, :, 1].T if isinstance(y, list) else y
+        return np.reshape(y, (len(x), -1))
+
+    def classes(x: np.ndarray) -> np.ndarray:
+        return np.array([model.labels.index(str(y)) for y in estimator.predict(rows(x)).tolist()])
+
+    check(model, scores, "scikit-learn", [np.float64])
+    if isinstance(model.graph.kind, Classes):
+        check(model, classes, "scikit-learn", [np.float64])

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Linear, Unfold
+from sqnet.graph.ops import Unfold
 from sqnet.graph.outputs import MultiLabel, Values
 from sqnet.graph.provenance import Provenance
 from sqnet.importer import checking

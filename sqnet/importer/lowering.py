@@ -33,7 +33,9 @@ def transposed_convolution(term: Term, layer: Linear, origin: str) -> Term:
     within(down.size * across.size * inputs * places * outputs, MAX_WEIGHTS, "weights")
     weight = np.zeros((*kernel, inputs, *factors, outputs))
     for i, j in np.ndindex(layer.window.kernel):
-        weight[down.taps[i], across.taps[j], :, down.places[i], across.places[j]] = layer.weight[i, j]
+        weight[down.taps[i], across.taps[j], :, down.places[i], across.places[j]] = layer.weight[
+            i, j
+        ]
     window = Window(kernel, pads=_sides(down.pads, across.pads))
     blocks = Linear(weight.reshape(*kernel, inputs, -1), np.tile(layer.bias, places), window)
     term = term.then(blocks, origin)

@@ -129,7 +129,9 @@ def _window_over(user: Term, padding: Padding, source: Term) -> Window | None:
     if not isinstance(user.op, Windowed):
         return None
     # Zeros cannot stand where a crop took values away.
-    if any(ours < 0 < theirs for ours, theirs in zip(padding.pads, user.op.window.pads, strict=True)):
+    if any(
+        ours < 0 < theirs for ours, theirs in zip(padding.pads, user.op.window.pads, strict=True)
+    ):
         return None
     window, fill = _widened(user.op.window, padding.pads), padding.fill
     if max(padding.pads) <= 0:

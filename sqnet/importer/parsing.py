@@ -1,9 +1,8 @@
 """From an ONNX file's bytes to a valid graph of a modern opset."""
 
-
 import math
-from graphlib import CycleError, TopologicalSorter
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx

@@ -65,6 +65,15 @@ class Fill:
     """An imputer: what stands for a missing value in each channel. It is the host's."""
 
     values: np.ndarray
+    #: The number that marks a value as missing.
+    marker: float = np.nan
+
+
+@dataclass(frozen=True)
+class Missing:
+    """1 where a value is missing, and otherwise 0. It is the host's."""
+
+    marker: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,7 +128,9 @@ class Translation:
 
 def _data(operands: list[Any]) -> list[Any]:
     """The operands that depend on the input. A tuple is a sequence of them."""
-    members = (x for operand in operands for x in (operand if type(operand) is tuple else [operand]))
+    members = (
+        x for operand in operands for x in (operand if type(operand) is tuple else [operand])
+    )
     return [x for x in members if isinstance(x, Tensor | Term)]
 
 

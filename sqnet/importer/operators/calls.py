@@ -52,7 +52,9 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*kinds: str, any_operands: bool = False, after_scores: bool = False) -> Callable[[F], F]:
+def operator(
+    *kinds: str, any_operands: bool = False, after_scores: bool = False
+) -> Callable[[F], F]:
     def register(function: F) -> F:
         OPERATORS.update(dict.fromkeys(kinds, Operator(function, any_operands, after_scores)))
         return function

@@ -85,8 +85,7 @@ def affine(call: Call, x: Tensor, scale: np.ndarray, shift: np.ndarray) -> Tenso
 
 @operator("Imputer")
 def _imputer(call: Call, x: Tensor) -> Tensor:
-    values = call.get("imputed_value_floats")
-    if not values or not np.isnan(call.get("replaced_value_float", 0.0)):
-        raise InputError("it is supported only where a missing value is NaN")
-    full, (term, fills) = align([x, np.array(values)])
-    return full.of(term.then(Fill(fills.ravel()), call.origin))
+    kind = "float" if call.get("imputed_value_floats") else "int64"
+    full, (term, fills) = align([x, np.array(call.get(f"imputed_value_{kind}s"))])
+    marker = call.get(f"replaced_value_{kind}", 0)
+    return full.of(term.then(Fill(fills.ravel(), marker), call.origin))

@@ -78,7 +78,9 @@ class _Sliding:
         """From ONNX's (outputs, inputs of a group, taps...)."""
         taps = [axis for axis in self.image.axes[:2] if axis is not None and axis >= _FIRST_SPATIAL]
         outputs, inputs = weight.shape[:2]
-        kernel = weight.astype(float).transpose(*taps, 1, 0).reshape(*window.kernel, inputs, outputs)
+        kernel = (
+            weight.astype(float).transpose(*taps, 1, 0).reshape(*window.kernel, inputs, outputs)
+        )
         bias = np.zeros(outputs) if bias is None else bias.astype(float)
         return Linear(kernel, bias, window, groups)
 
@@ -129,7 +131,9 @@ def _pool(call: Call, x: Tensor) -> Tensor:
 
 
 @operator("Resize")
-def _resize(call: Call, x: Tensor, roi: Any = None, scales: Any = None, sizes: Any = None) -> Tensor:
+def _resize(
+    call: Call, x: Tensor, roi: Any = None, scales: Any = None, sizes: Any = None
+) -> Tensor:
     samplings = {
         axis: _sampling(call, x.shape[axis], length, scale)
         for axis, (length, scale) in _resized_axes(call, x, scales, sizes).items()
@@ -180,4 +184,6 @@ def _sampling(call: Call, size: int, length: int, scale: float) -> Sampling:
         "floor": np.floor(at),
         "ceil": np.ceil(at),
     }
-    return Sampling.nearest(rounded[call.text("nearest_mode", "round_prefer_floor")].clip(0, size - 1))
+    return Sampling.nearest(
+        rounded[call.text("nearest_mode", "round_prefer_floor")].clip(0, size - 1)
+    )
