@@ -63,7 +63,7 @@ def _made_from(term: Term) -> set[Term]:
 
 
 def result_of(scores: Tensor, labels: tuple[str, ...] | None, *, decided: bool) -> Result:
-    """The result, with its terms lowered. ``decided`` says that the source picks a class from it."""
+    """The result, with its terms lowered. ``decided``: the source picks a class from it."""
     x = scores.trimmed
     index = x.index[0] if x.rank > 1 and len(x.index) == 1 else x.index
     is_vector = x.term.shape.pixels == 1 and index.size == max(index.shape, default=1)

@@ -79,9 +79,9 @@ class Translation:
                 check_growth(call.kind, operands[0].shape, *operands[1:])
             return call.evaluate(*operands)
         if call.kind in ("MatMul", "Gemm", "Einsum") and len(_data(operands[:2])) == 2:
-            # Weights that were made by a refused node, or left out, are not attention.
-            if not any(isinstance(term_of(x).op, Refused) and not term_of(x).inputs for x in data):
-                raise InputError(refusals.ATTENTION)
+            # A second input in the place of weights is named already, and is no attention.
+            given = any(isinstance(x.op, Refused) and not x.inputs for x in map(term_of, data))
+            raise InputError("" if given else refusals.ATTENTION)
         if call.kind not in OPERATORS:
             raise InputError(_REASONS.get(call.kind, refusals.UNKNOWN))
         operator = OPERATORS[call.kind]

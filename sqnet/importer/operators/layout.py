@@ -137,12 +137,11 @@ def _both_classes(parts: list[Tensor]) -> Term | None:
     if len(parts) != 2 or any(x.index.size != 1 for x in parts):
         return None
     rest, score = (x.term for x in parts)
+    line = rest.op if rest.inputs == [score] and isinstance(rest.op, Affine) else None
+    curve = np.ravel(formulas.GRID * line.scale + line.shift) if line else rest.curves.get(score)
     for total in (1.0, 0.0):
-        if np.allclose(rest.curves.get(score, np.nan), total - formulas.GRID):
+        if curve is not None and np.allclose(curve, total - formulas.GRID):
             return score.then(Both(total))
-        if rest.inputs == [score] and isinstance(rest.op, Affine):
-            if np.all(rest.op.scale == -1) and np.all(rest.op.shift == total):
-                return score.then(Both(total))
     return None
 
 
