@@ -1,0 +1,1 @@
+"""Models that come quantised: the builder of their graphs, and the readers of QDQ and QONNX."""

@@ -1,0 +1,122 @@
+"""From an ONNX graph with quantisers in it to a model that was checked against its source."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+
+from sqnet.graph.network import Model
+from sqnet.graph.ops import Copy
+from sqnet.graph.outputs import Values
+from sqnet.graph.provenance import Provenance
+from sqnet.graph.quantised import Layer, QuantGraph
+from sqnet.importer import checking as float_checking
+from sqnet.importer.assembling import Result, assemble, model_of
+from sqnet.importer.columns import Host
+from sqnet.importer.files import Source, translate
+from sqnet.importer.folding import drop_identities
+from sqnet.importer.inputs import Port
+from sqnet.importer.limits import check_size
+from sqnet.importer.moves import settle_moves
+from sqnet.importer.net import Net
+from sqnet.importer.quantised import checking
+from sqnet.importer.quantised.building import Builder
+from sqnet.importer.quantised.grids import Quantiser
+from sqnet.importer.quantised.merging import merged
+from sqnet.importer.quantised.nodes import Notes, QuantisedTranslation
+from sqnet.importer.tensors import Tensor
+from sqnet.importer.terms import Input, Term
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What the model's owner runs it with."""
+
+    name: str
+    #: Gives the named tensors' values for each of several inputs.
+    run: Callable[[list[np.ndarray], list[str]], list[list[np.ndarray]]]
+
+
+def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Model:
+    """A model whose graph is quantised; or a float one, if the source rounds no value."""
+    walks: dict[Term, QuantisedTranslation] = {}
+    witnesses: list[checking.Witness] = []
+
+    def walk(proto: onnx.ModelProto, port: Port, x: Tensor) -> QuantisedTranslation:
+        walks[x.term] = QuantisedTranslation(proto, port, x, notes)
+        return walks[x.term]
+
+    def build(result: Result, info: Provenance) -> Model:
+        net = Net(result.term)
+        if not any(net.having(Quantiser)):
+            return assemble(result, info)
+        translation = walks[next(net.having(Input))]
+        drop_identities(net)
+        settle_moves(net)
+        builder = Builder(net.output, translation.words)
+        graph, names = _graph(builder)
+        for tensor, rounded in translation.rounded.items():
+            value = builder.values.get(rounded.by)
+            if value and value.is_stored and value.layer in names:
+                witnesses.append(checking.Witness(tensor, rounded, names[value.layer], value))
+        origins = {layer.name: builder.net.origins.get(layer.name, "") for layer in graph.nodes}
+        host = Host(offset=builder.host.offset, scale=builder.host.scale)
+        return model_of(graph, result, replace(info, names=origins), host)
+
+    model, source = translate(proto, walk, build)
+    check_size(model.graph)
+    if isinstance(model.graph, QuantGraph):
+        _check(model, source, witnesses, runtime)
+    else:
+        _check_float(model, source, runtime)
+    return model
+
+
+def _graph(builder: Builder) -> tuple[QuantGraph, dict[str, str]]:
+    net = builder.net
+    layers, names = merged(net, builder.result)
+    last = layers[-1]
+    # Decisions are taken before a last activation, which only a sigmoid is sure to leave alone.
+    if last.activation and last.activation.name != "sigmoid" and net.shapes[last.name].pixels == 1:
+        layers.append(Layer("scores", Copy(), (last.name,), out=last.out))
+    shape, fmt = builder.host.input.shape, builder.host.format
+    return QuantGraph(shape, tuple(layers), Values(), input_format=fmt), names
+
+
+def _tensors(
+    source: Source, runtime: Runtime, x: np.ndarray, names: list[str]
+) -> dict[str, np.ndarray]:
+    """The source's (samples, values) for raw samples. A fixed batch is filled with one sample."""
+    rows = x.reshape(len(x), -1)[:, source.x.index.ravel()]
+    inputs = [np.tile(row, source.x.batch).reshape(source.port.sizes) for row in rows]
+    by_name = zip(names, zip(*runtime.run(inputs, names), strict=True), strict=True)
+    return {
+        name: np.reshape(y, (len(x), source.x.batch, -1))[:, 0].astype(float) for name, y in by_name
+    }
+
+
+def _result(source: Source, rows: np.ndarray) -> np.ndarray:
+    return np.exp(rows) if source.holds == "logarithm" else rows
+
+
+def _check(
+    model: Model, source: Source, witnesses: list[checking.Witness], runtime: Runtime
+) -> None:
+    x = checking.trial_inputs(model)
+    if next(iter(source.port.types.values())).kind in "iu":
+        x = np.rint(x)
+    names = {source.output, *(witness.tensor for witness in witnesses)}
+    names |= {witness.rounded.operand for witness in witnesses if witness.rounded.operand}
+    tensors = _tensors(source, runtime, x, sorted(names))
+    codes = checking.check(model, x, witnesses, tensors, runtime.name)
+    if source.holds != "class":
+        checking.check_result(model, codes, _result(source, tensors[source.output]), runtime.name)
+
+
+def _check_float(model: Model, source: Source, runtime: Runtime) -> None:
+    def run(x: np.ndarray) -> np.ndarray:
+        rows = _tensors(source, runtime, x, [source.output])[source.output]
+        return rows[:, 0].astype(int) if source.holds == "class" else _result(source, rows)
+
+    float_checking.check(model, run, runtime.name, list(source.port.types.values()))

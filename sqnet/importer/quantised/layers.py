@@ -1,0 +1,294 @@
+"""The layers of a quantised graph, written one at a time from values."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from sqnet.golden.reference import requantise
+from sqnet.graph.activations import Activation, Curve
+from sqnet.graph.formats import Format
+from sqnet.graph.network import INPUT
+from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Op, Shape
+from sqnet.graph.quantised import MAX_BITS, Arithmetic, Layer
+from sqnet.graph.requantise import Requantise
+from sqnet.graph.tables import MAX_PLAIN_ENTRIES
+from sqnet.importer.quantised import rules
+from sqnet.importer.quantised.grids import Codes, Quantiser, Round, is_whole
+from sqnet.importer.quantised.values import Function, Total, Value, is_same
+
+#: The word of a tensor that the source leaves in float, where no grid holds it exactly.
+FLOAT_BITS = 20
+#: The same for the result of a table, which is no more exact than this.
+_FUNCTION_BITS = 16
+#: How many bits finer than its totals such a tensor may be.
+_FINER_BITS = 8
+#: The points at which a function is tried, to find its range.
+_TRIALS = 1 << 16
+
+
+class Layers(Arithmetic):
+    def __init__(self, input_shape: Shape, input_format: Format) -> None:
+        self.formats: dict[str, Format] = {INPUT: input_format}
+        self.rounding = "nearest"
+        self.shapes = {INPUT: input_shape}
+        self.layers: dict[str, Layer] = {}
+        #: What the source calls each layer.
+        self.origins: dict[str, str] = {}
+        self._counts = Counter[str]()
+        self._stored: dict[Value, Value] = {}
+
+    def value(self, name: str) -> Value:
+        """What a layer's codes stand for."""
+        fmt, shape = self.formats[name], self.shapes[name]
+        least, most = (np.full(shape.channels, end) for end in (fmt.min, fmt.max))
+        total = Total(None, (name,), shape, least, most, self.origins.get(name, ""))
+        return Value.of(total, fmt.step, -fmt.step * fmt.zero)
+
+    def add(self, layer: Layer, origin: str) -> Value:
+        """Append ``layer`` under a name of its own."""
+        shape = layer.op.shape(*(self.shapes[name] for name in layer.inputs))
+        stem = _stem(layer, shape)
+        self._counts[stem] += 1
+        name = f"{stem}{self._counts[stem]}"
+        self.layers[name] = replace(layer, name=name)
+        self.formats[name], self.shapes[name], self.origins[name] = layer.out, shape, origin
+        return self.value(name)
+
+    def constant(self, constant: Codes, origin: str) -> Value:
+        codes = constant.codes.astype(np.int64)
+        word = Format.holding(int(codes.min()), int(codes.max()), 0)
+        stored = self.add(Layer("", Constant(codes), (), out=word), origin)
+        return Value.of(stored.total, constant.steps, 0)
+
+    def moved(self, x: Value, op: Op, origin: str) -> Value:
+        """A stored value through an operator that only moves it."""
+        total = self.add(Layer("", op, (x.layer,), out=self.formats[x.layer]), origin).total
+        channels = total.shape.channels
+        return Value.of(total, x.scale[:channels], x.shift[:channels])
+
+    def stored(self, x: Value) -> Value:
+        """``x`` as a line of some layer's codes."""
+        return x if x.is_stored else self.on_grid(x)
+
+    def uniform(self, x: Value) -> Value:
+        """``x`` stored, with the same line in every channel."""
+        return x if x.is_stored and x.is_uniform else self.on_grid(x)
+
+    def centred(self, x: Value) -> Value:
+        """``x`` stored so that its format's zero point is the value zero, as padding needs."""
+        if x.is_stored and np.allclose(x.shift, -x.scale * self.formats[x.layer].zero, 1e-9, 0):
+            return x
+        return self.on_grid(x)
+
+    def on_grid(self, x: Value) -> Value:
+        """``x`` stored, uniform and centred: exactly if a grid can hold it, or else finely."""
+        if x not in self._stored:
+            self._stored[x] = self.quantised(x, _holding(x))
+        return self._stored[x]
+
+    def result(self, x: Value) -> str:
+        """The layer whose codes the host decodes to ``x``."""
+        x = self.on_grid(x)
+        fmt = self.formats[x.layer]
+        if x.layer == INPUT or not np.allclose(x.scale, fmt.step, 1e-12, 0):
+            same = Requantise.narrowing(0, replace(fmt, frac=0), "floor")
+            out = Quantiser.of(fmt.min, fmt.max, float(x.scale[0]), fmt.zero).grid
+            return self.finished(x.total, same, out, np.zeros(1, np.int64)).layer
+        return x.layer
+
+    def quantised(self, x: Value, quantiser: Quantiser) -> Value:
+        moves, x = x.moves, replace(x, moves=())
+        y = self._curved(x, quantiser) if x.function else self._requantised(x, quantiser)
+        for op, origin in moves:
+            y = self.moved(y, op, origin)
+        return y
+
+    def looked_up(self, name: str, table: np.ndarray, grid: Format, function: str) -> Value:
+        """A layer that gives ``table``'s code for each code of the layer ``name``."""
+        source = self.formats[name]
+        codes = np.arange(source.min, source.max + 1)
+        return self._curve(name, Curve(function, source.decode(codes), grid.decode(table)), grid)
+
+    def finished(self, total: Total, rule: Requantise, out: Format, bias: np.ndarray) -> Value:
+        """The layer that applies ``rule`` to ``total + bias``."""
+        layer = Layer("", total.op or Copy(), total.inputs, out=out, requantise=rule)
+        if isinstance(total.op, Linear):
+            assert total.weight_format
+            frac = self.formats[total.inputs[0]].frac + total.weight_format.frac
+            layer = replace(
+                layer,
+                op=replace(total.op, bias=bias),
+                weight_format=total.weight_format,
+                bias_format=Format.holding(min(int(bias.min()), -1), int(bias.max()), frac),
+            )
+        else:
+            layer = replace(layer, requantise=replace(rule, bias=rule.bias + int(bias[0])))
+        return self.add(layer, total.origin)
+
+    def _curve(self, name: str, curve: Curve, out: Format) -> Value:
+        activation = Activation("curve", curve=curve)
+        pre = _stored_form(self.formats[name])
+        return self.add(Layer("", Copy(), (name,), activation, out=out, pre=pre), curve.name)
+
+    def _requantised(self, x: Value, quantiser: Quantiser) -> Value:
+        if not (is_same(x.floor) and is_same(x.ceiling)):
+            return self._requantised(self._clipped_by_channel(x), quantiser)
+        low, high = quantiser.codes(np.array([x.floor[0], x.ceiling[0]])).tolist()
+        quantiser, total = replace(quantiser, low=low, high=high), x.total
+        if self._changes_nothing(x, quantiser):
+            if total.op is None:
+                return Value.of(total, x.scale, x.shift)
+            return self.add(Layer("", total.op, total.inputs, out=quantiser.grid), total.origin)
+
+        grid = quantiser.grid
+        slope, start = x.scale / grid.step, x.shift / grid.step
+        # Rounding may differ on the two sides of zero, so the bias puts zero where the source has.
+        from_zero = start + grid.zero if quantiser.zero_first else start
+        wanted = np.divide(from_zero, slope, out=np.zeros_like(slope), where=slope != 0)
+        wanted = np.floor(wanted.clip(-(2.0**52), 2.0**52) + 1e-3).astype(np.int64)
+        if isinstance(total.op, Linear):
+            # The rest of a bias that outweighs every sum fits in the offset.
+            bias = wanted.clip(-total.most - 1, -total.least)
+        elif is_same(wanted):
+            bias = wanted.clip(-total.most.max() - 1, -total.least.min())
+        else:
+            bias = np.zeros_like(wanted)
+
+        def staircase(totals: np.ndarray) -> np.ndarray:
+            if quantiser.kernel:
+                return requantise(totals + (wanted - bias), quantiser.kernel)
+            return quantiser.codes(x.at(totals - bias))
+
+        least, most = total.least + bias, total.most + bias
+        if quantiser.kernel:
+            slope = np.ldexp(quantiser.kernel.multiplier, -quantiser.kernel.shift)
+            slope = np.resize(slope, len(bias))
+            quantiser = replace(quantiser, kernel=_tiled(quantiser.kernel, len(bias)))
+            assert quantiser.kernel
+            if shortest := rules.shortest_rule(staircase, least, most, slope, quantiser):
+                return self.finished(total, shortest, grid, bias)
+            return self.finished(total, rules.trimmed(quantiser.kernel), grid, wanted)
+        rule = rules.nearest_rule(slope, start - slope * bias, quantiser, total.bits + 1)
+        if rule.multiplies:
+            shortest = rules.shortest_rule(staircase, least, most, slope, quantiser)
+            # Only ties to even are left to float32's noise by the source itself.
+            exact = quantiser.rounding is not Round.TIES_EVEN
+            if shortest and (
+                exact or rules.multiplier_bits(shortest) < rules.multiplier_bits(rule)
+            ):
+                rule = shortest
+        return self.finished(total, rule, grid, bias)
+
+    def _changes_nothing(self, x: Value, quantiser: Quantiser) -> bool:
+        """Whether every total is on the grid already, so that no requantiser is needed."""
+        grid, total = quantiser.grid, x.total
+        if total.op is not None:
+            same_words = all(_stored_form(self.formats[name]) == grid for name in total.inputs)
+            if not (total.op.moves_values and same_words):
+                return False
+        zero = self.formats[total.inputs[0]].zero
+        least, most = total.least.min() - zero + grid.zero, total.most.max() - zero + grid.zero
+        return (
+            np.allclose(x.scale, grid.step, 1e-12, 0)
+            and np.allclose(x.shift, -grid.step * zero, 1e-12, 1e-9 * grid.step)
+            and quantiser.low <= least
+            and most <= quantiser.high
+        )
+
+    def _clipped_by_channel(self, x: Value) -> Value:
+        """A ReLU and then a line for each channel: the ReLU's result is stored first."""
+        limit = np.where(np.isfinite(x.floor), x.floor, x.ceiling)
+        span = np.where(np.isfinite(x.floor), x.ceiling, x.floor) - limit
+        span = np.where(np.isinf(span), np.sign(span), span)
+        live = np.isfinite(limit) & (span != 0)
+        limit, span = np.where(live, limit, x.at(np.zeros(1))), np.where(live, span, 0)
+        gain = np.divide(1, span, out=np.zeros_like(span), where=live)
+        top = 1 if np.isfinite(x.ceiling - x.floor).any() else np.inf
+        inner = Value.of(x.total, x.scale * gain, (x.shift - limit) * gain).clipped(0, top)
+        return self.on_grid(inner).affine(span, limit)
+
+    def _curved(self, x: Value, quantiser: Quantiser) -> Value:
+        assert x.function
+        function, before = x.function, replace(x, function=None)
+        if x.total.op is None and x.is_uniform and 1 << x.total.bits <= MAX_PLAIN_ENTRIES:
+            codes = np.arange(x.total.least[0], x.total.most[0] + 1)
+            table = quantiser.codes(x.at(codes[:, None])[:, 0])
+            return self.looked_up(x.layer, table, quantiser.grid, function.name)
+
+        # A table's entries are few, so they cover only the span in which the result changes.
+        least, most = _live_span(function, quantiser, *before.bounds())
+        z = self.quantised(before.clipped(least, most), _fine(least, most))
+        pre = self.formats[z.layer]
+        knots = np.linspace(pre.min, pre.max + 1, 4 * MAX_PLAIN_ENTRIES + 1)
+        ends = quantiser.grid.decode(np.array([quantiser.low - 1, quantiser.high + 1]))
+        results = function.apply(z.at(knots[:, None])[:, 0]).clip(*ends)
+        curve = Curve(function.name, pre.decode(knots), results)
+        # A table may stray by a share of its own step, so that step is far finer than the grid's.
+        if quantiser.grid.bits >= _FUNCTION_BITS:
+            return self._curve(z.layer, curve, quantiser.grid)
+        y = self._curve(z.layer, curve, _fine(*ends, quantiser.grid.bits + _FINER_BITS).grid)
+        return self._requantised(y, quantiser)
+
+
+def _stored_form(fmt: Format) -> Format:
+    """Without what only the host heeds."""
+    return replace(fmt, ties="up", narrow=False)
+
+
+def _tiled(rule: Requantise, channels: int) -> Requantise:
+    """For a layer that makes several pixels at once, as a transposed convolution's does."""
+    arrays = {k: np.resize(v, channels) for k, v in vars(rule).items() if isinstance(v, np.ndarray)}
+    return replace(rule, **arrays)  # type: ignore[arg-type]
+
+
+def _holding(x: Value) -> Quantiser:
+    """A grid for all of ``x``'s values."""
+    least, most = x.bounds()
+    if x.function:
+        values = x.function.apply(np.linspace(least, most, _TRIALS))
+        return _fine(float(values.min()), float(values.max()), _FUNCTION_BITS)
+    sizes = np.abs(x.scale[x.scale != 0])
+    if not len(sizes):
+        return _fine(least, most)
+    numbers = np.concatenate([x.scale, x.shift, x.floor, x.ceiling])
+    for finer in range(_FINER_BITS + 1):
+        step = float(sizes.min()) / 2**finer
+        quantiser = Quantiser.of(round(least / step), round(most / step), step)
+        if is_whole(numbers / step) and quantiser.grid.bits <= MAX_BITS:
+            return quantiser
+    # Where it can, the grid keeps the totals' own step, which then takes no multiplier.
+    if is_same(sizes) and quantiser.grid.bits <= FLOAT_BITS:
+        return replace(quantiser, rounding=Round.TIES_UP)
+    return _fine(least, most)
+
+
+def _fine(least: float, most: float, bits: int = FLOAT_BITS) -> Quantiser:
+    """A plain grid of about ``bits`` for these values."""
+    exponent = int(np.frexp(max(abs(least), abs(most)))[1])
+    step = 2.0 ** (exponent - bits + 1)
+    top = (1 << (bits - 1)) - 1
+    return Quantiser.of(-top - 1 if least < 0 else 0, top, step, rounding=Round.TIES_UP)
+
+
+def _live_span(
+    function: Function, quantiser: Quantiser, least: float, most: float
+) -> tuple[float, float]:
+    """The part of ``least`` to ``most`` beyond which the function's code stays as it is."""
+    x = np.linspace(least, most, _TRIALS)
+    changes = np.flatnonzero(np.diff(quantiser.codes(function.apply(x))))
+    if not len(changes):
+        return least, most
+    margin = (x[changes[-1] + 1] - x[changes[0]]) / 16
+    return max(x[changes[0]] - margin, least), min(x[changes[-1] + 1] + margin, most)
+
+
+def _stem(layer: Layer, shape: Shape) -> str:
+    match layer.op:
+        case Linear():
+            return "dense" if shape.pixels == 1 else "conv"
+        case MaxPool() | MeanPool():
+            return "pool"
+        case Copy() if layer.activation:
+            return "act"
+    return type(layer.op).__name__.lower()

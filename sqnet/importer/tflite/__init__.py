@@ -1,0 +1,1 @@
+"""TFLite files, float and 8-bit."""
