@@ -80,7 +80,7 @@ def check(
 
 
 def check_result(model: Model, codes: np.ndarray, theirs: np.ndarray, runtime: str) -> None:
-    """``theirs`` is the source's output, which it may have left in float or put through a softmax."""
+    """``theirs`` is the source's output, perhaps left in float or put through a softmax."""
     graph = model.graph
     assert isinstance(graph, QuantGraph)
     values = graph.output.out.decode(codes).reshape(len(codes), -1, graph.score_count)

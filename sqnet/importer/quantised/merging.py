@@ -14,7 +14,7 @@ from sqnet.importer.quantised.layers import Layers
 
 
 def merged(net: Layers, output: str) -> tuple[list[Layer], dict[str, str]]:
-    """The layers that ``output`` needs; and for each of ``net``'s tensors that is left, its name."""
+    """The layers that ``output`` needs, and the name of each of ``net``'s tensors that is left."""
     needed = {output}
     for layer in reversed(net.layers.values()):
         if layer.name in needed:
