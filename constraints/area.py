@@ -1,6 +1,7 @@
 """The resources that a design uses, or that a part has."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,13 @@ class Area:
 
     def __mul__(self, copies: int) -> "Area":
         return Area(**{name: used * copies for name, used in vars(self).items()})
+
+    def __sub__(self, other: "Area") -> "Area":
+        return self + other * -1
+
+    def size(self, room: "Area") -> float:
+        """The mean share of each resource that there is ``room`` for."""
+        return fmean(vars(self)[name] / limit for name, limit in vars(room).items() if limit > 0)
 
     def overflows(self, room: "Area") -> list[str]:
         """A phrase for each resource of which this needs more than there is ``room`` for."""

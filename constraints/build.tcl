@@ -1,6 +1,6 @@
-# Build bitstreams for the PYNQ-Z2: the overlay and the stand-alone top, or the one named.
+# Build bitstreams for the board: one for each of the design's tops, or for those named.
 #
-#   vivado -mode batch -source vivado/build.tcl [-tclargs overlay|standalone]
+#   vivado -mode batch -source vivado/build.tcl [-tclargs overlay|standalone|serial]
 #
 # A design that misses timing gets reports but no bitstream.
 
@@ -43,18 +43,18 @@ proc build_overlay {} {
     puts "sqnet: wrote $stem.bit; copy the overlay folder to the board"
 }
 
-proc build_standalone {} {
-    global top sources part
-    begin standalone
+proc build_on_pins {kind} {
+    global top sources part pins
+    begin $kind
     create_project -in_memory -part $part
-    read_verilog [paths {*}$sources rtl/${top}_standalone.v]
-    read_xdc [paths vivado/pynq_z2.xdc]
-    synth_design -top ${top}_standalone -part $part
+    read_verilog [paths {*}$sources rtl/${top}_$kind.v]
+    read_xdc [paths $pins]
+    synth_design -top ${top}_$kind -part $part
     implement
     sign_off
-    write_bitstream -force ${top}_standalone.bit
+    write_bitstream -force ${top}_$kind.bit
     close_project
-    puts "sqnet: wrote [file join [pwd] ${top}_standalone.bit]"
+    puts "sqnet: wrote [file join [pwd] ${top}_$kind.bit]"
 }
 
 foreach wanted $argv {
@@ -63,5 +63,9 @@ foreach wanted $argv {
     }
 }
 foreach wanted [expr {[llength $argv] ? $argv : $tops}] {
-    build_$wanted
+    if {$wanted eq "overlay"} {
+        build_overlay
+    } else {
+        build_on_pins $wanted
+    }
 }

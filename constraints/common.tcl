@@ -1,9 +1,13 @@
 # Shared by sqnet's Vivado scripts. They run from any folder, and write below vivado/build.
 
-# Sets top, sources, part and period_ns; with a board also identity and tops.
+# Sets top, sources, part and period_ns; with a board also identity, tops and pins.
 set here [file dirname [file normalize [info script]]]
 set root [file dirname $here]
 source [file join $here settings.tcl]
+# The user's own settings, which sqnet never writes.
+if {[file isfile [file join $here local.tcl]]} {
+    source [file join $here local.tcl]
+}
 
 # Vivado takes lists of files, so that a path with spaces must be a list's element.
 proc paths {args} {

@@ -75,6 +75,14 @@ class Family:
     lut_inputs: int
     #: Stages of a shift register in one LUT; 0 where each stage is a flip-flop.
     shift_register_depth: int
+    #: The shares of a part's LUTs and flip-flops that a design may take and still be routed.
+    lut_share: float
+    ff_share: float
+    #: A board's clock unless one is asked for, and the most that may be asked for.
+    default_mhz: float
+    max_mhz: float
+    #: A routed period over the logic delay that the same Verilog has on the 7 series.
+    period_factor: float
     dsp: Dsp
     block_ram: Ram
     attributes: Attributes

@@ -42,6 +42,14 @@ class Part:
         if self.family.flow != "vivado" and not (self.device and self.package):
             raise InputError("'device' and 'package' must be given, as nextpnr names them")
 
+    @property
+    def routable(self) -> Area:
+        """What a design may take. A fuller part is hard to route."""
+        whole, family = self.resources, self.family
+        return replace(
+            whole, lut=int(whole.lut * family.lut_share), ff=int(whole.ff * family.ff_share)
+        )
+
     def cascades(self, length: int) -> int:
         """How many cascades of ``length`` DSPs can be placed."""
         columns = self.dsp_columns or (self.resources.dsp,)
@@ -74,6 +82,12 @@ def load_part(source: Source | Part = DEFAULT_PART) -> Part:
         return source
     path = locate("part", source)
     return Part.of(read_table(path), path)
+
+
+def part_of(details: Mapping[str, Any]) -> Part:
+    """The part of a design, from its ``details``. Format 1 knew only the default."""
+    table = details.get("part_file")
+    return load_part() if table is None else Part.of(table, "design.json, in 'part_file'")
 
 
 def check_word(key: str, value: str | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sqnet.graph import files, migration
+from sqnet.graph import files, folders, migration
 from sqnet.graph.errors import InputError
 from sqnet.graph.interface import Ports, Probe, Timing
 from sqnet.graph.network import Model
@@ -24,6 +24,9 @@ FLOAT_MODEL, QUANTISED_MODEL, WEIGHT_MAP = "float.npz", "quantised.npz", "weight
 class Details(Record):
     """The keys of ``design.json`` that say how a design was made and what it costs."""
 
+    #: The part's name, and all the keys of its file, which may be the user's own.
+    part: str | None = None
+    part_file: Mapping[str, Any] | None = None
     command: str | None = None
     options: Mapping[str, Any] | None = None
     quantisation: Mapping[str, Any] | None = None
@@ -73,9 +76,11 @@ class Design:
             "sources": list(self.sources),
             "identity": self.identity,
             "output": self.graph.kind.name,
+            "threshold": self.graph.threshold if self.ports.label.count else None,
             "labels": list(self.model.labels),
             "input_shape": list(self.graph.input_shape),
             "input_beats": self.input_beats,
+            "input_scaling": self._input_scaling(),
             "output_shape": list(self.graph.output_shape),
             "output_beats": self.output_beats,
             **asdict(self.timing),
@@ -86,6 +91,21 @@ class Design:
             and {"address_bits": weights.address_bits, "data_bits": weights.data_bits},
             "probes": [asdict(probe) for probe in self.probes],
             **self.details,
+        }
+
+    def _input_scaling(self) -> dict[str, Any]:
+        """What the host does to raw values before it rounds them to the input's format."""
+        model, reader = self.model, self.model.reader
+        columns = [column.get("name") for column in reader.columns or ()]
+        black, white = reader.black, reader.white
+        if reader.kind == "images" and black is None:
+            black, white = [0], [1]
+        return {
+            "columns": columns or model.info.features,
+            "black": black,
+            "white": white,
+            "offset": None if model.offset is None else model.offset.tolist(),
+            "scale": None if model.scale is None else model.scale.tolist(),
         }
 
     def files(self) -> dict[str, bytes]:
@@ -100,6 +120,7 @@ class Design:
         if isinstance(folder, Design):
             return folder
         folder = Path(folder)
+        folders.recover(folder)
         path = folder / MANIFEST
         if not path.is_file():
             raise InputError(f"{folder} is not a design folder: it has no {MANIFEST}")

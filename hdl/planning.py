@@ -1,43 +1,86 @@
 """From a quantised graph and the user's wishes to the plan of one of the two back ends."""
 
-from dataclasses import dataclass, replace
+import math
+from contextlib import suppress
+from dataclasses import dataclass
 
-from sqnet.constraints.parts import DEFAULT_PART, Area, part
+from sqnet.constraints.area import Area
+from sqnet.constraints.boards import Board, load_board
+from sqnet.constraints.parts import Part, load_part
+from sqnet.constraints.reading import Source
 from sqnet.graph.errors import InputError
+from sqnet.graph.interface import Ports
 from sqnet.graph.network import Graph, Node
 from sqnet.graph.ops import Linear
 from sqnet.graph.quantised import QuantGraph
+from sqnet.hdl.board.overlay import overlay_area
+from sqnet.hdl.board.serial import serial_area
 from sqnet.hdl.core import Plan
 from sqnet.hdl.datapath.plan import plan_datapath
 from sqnet.hdl.engine.search import fastest, fastest_within
+from sqnet.support.progress import log
 
 WEIGHT_MODES = ("reloadable", "constant")
 DEFAULT_CNN_SHARING = 16
-#: A fuller part is hard to route.
-FIT_LUT_SHARE = 0.8
-#: Several times what the largest 7-series part holds; beyond it, elaboration takes many minutes.
+#: Several times what the largest part holds; beyond it, elaboration takes many minutes.
 MAX_MULTIPLIERS = 16384
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """``fit``, ``part`` and ``board`` are each a bundled name, a TOML file or a record."""
+
     sharing: int | None = None
     multipliers: int | None = None
-    fit: str | None = None
+    fit: Source | Part | None = None
     weights: str = "reloadable"
     pipeline: bool = False
+    part: Source | Part | None = None
+    max_cycles: int | None = None
+    stages: int | None = None
+    board: Source | Board | None = None
 
     def __post_init__(self) -> None:
-        sizes = [name for name in ("sharing", "multipliers", "fit") if vars(self)[name] is not None]
-        if len(sizes) > 1:
-            raise InputError(f"--{sizes[0]} and --{sizes[1]} both set the size; give one of them")
-        for name in ("sharing", "multipliers"):
-            if (value := vars(self)[name]) is not None and (value < 1 or value != int(value)):
-                raise InputError(f"--{name} must be a whole number from 1 up, not {value}")
-        if self.fit is not None:
-            part(self.fit)
+        for name in ("sharing", "multipliers", "max_cycles", "stages"):
+            value = vars(self)[name]
+            if value is not None and not (1 <= value < math.inf and value == int(value)):
+                raise InputError(f"{_option(name)} must be a whole number from 1 up, not {value}")
+        if len(sizes := self._given("sharing", "multipliers", "fit", "max_cycles")) > 1:
+            hint = ". --part names a part without filling it" if "--fit" in sizes else ""
+            raise InputError(f"{sizes[0]} and {sizes[1]} both set the size; give one of them{hint}")
+        if self.stages and (others := self._given("max_cycles", "pipeline")):
+            raise InputError(f"--stages and {others[0]} both set the latency; give one of them")
         if self.weights not in WEIGHT_MODES:
             raise InputError(f"--weights must be {' or '.join(WEIGHT_MODES)}, not {self.weights!r}")
+        parts = list(self._parts().items())
+        for option, part in parts[1:]:
+            first_option, first = parts[0]
+            if (part.family, part.resources) != (first.family, first.resources):
+                raise InputError(
+                    f"{first_option} has the {first.name} and {option} the {part.name}; "
+                    "a design is for one part"
+                )
+
+    @property
+    def target(self) -> Part:
+        return next(iter(self._parts().values()), None) or load_part()
+
+    def room(self, graph: QuantGraph) -> Area:
+        """What the core may take of the part and still be routed, beside a board's top."""
+        part = self.target
+        if self.board is None:
+            return part.routable
+        if load_board(self.board).host == "serial":
+            return part.routable - serial_area(Ports.of(graph), part.family)
+        return part.routable - overlay_area(Ports.of(graph))
+
+    def _parts(self) -> dict[str, Part]:
+        parts = {} if self.board is None else {"--board": load_board(self.board).fitted_part}
+        sources = {"--part": self.part, "--fit": self.fit}
+        return parts | {name: load_part(s) for name, s in sources.items() if s is not None}
+
+    def _given(self, *names: str) -> list[str]:
+        return [_option(name) for name in names if vars(self)[name]]
 
 
 def unshared(graph: Graph[Node]) -> int:
@@ -51,28 +94,120 @@ def plan(graph: QuantGraph, hardware: Hardware | None = None) -> Plan:
     hardware = hardware or Hardware()
     if not any(isinstance(layer.op, Linear) for layer in graph.nodes):
         raise InputError("the model has no weights, so there is no network to build")
-    constant, whole = hardware.weights == "constant", unshared(graph)
-    sharing = hardware.sharing or (None if graph.is_dense else DEFAULT_CNN_SHARING)
-    budget = hardware.multipliers or (sharing and -(-whole // sharing))
+    planner = _Planner(graph, hardware)
+    if hardware.max_cycles:
+        return planner.smallest_within(int(hardware.max_cycles))
+    if hardware.fit:
+        return planner.fastest()
+    if hardware.sharing:
+        return planner.with_multipliers(math.ceil(unshared(graph) / hardware.sharing))
+    if hardware.multipliers:
+        return planner.with_multipliers(int(hardware.multipliers))
+    return planner.default()
 
-    if budget and not hardware.fit:
-        if budget > MAX_MULTIPLIERS:
+
+def check_fit(planned: Plan, hardware: Hardware) -> None:
+    """A board's design must fit. Any other is still written, since it may be for another part."""
+    part = hardware.target
+    room = hardware.room(planned.graph) if hardware.board else part.resources
+    if overflows := planned.area.overflows(room):
+        problem = f"does not fit the {part.name}: it needs about {', '.join(overflows)}"
+        if hardware.board:
+            raise InputError(f"the design {problem}; try --fit {part.name}, or shorter words")
+        log.warning("The design %s. --part names another part", problem)
+
+
+class _Planner:
+    def __init__(self, graph: QuantGraph, hardware: Hardware) -> None:
+        self.graph, self.hardware = graph, hardware
+        self.part, self.room = hardware.target, hardware.room(graph)
+        self.constant = hardware.weights == "constant"
+        #: Why the datapath cannot take the graph.
+        self.obstacle = None
+        if not graph.is_dense:
+            self.obstacle = "the model has images or signals"
+        elif unshared(graph) > MAX_MULTIPLIERS:
+            self.obstacle = f"the model has over {MAX_MULTIPLIERS:,} weights"
+        if hardware.stages and self.obstacle:
+            raise InputError(f"--stages is for the dense datapath, and {self.obstacle}")
+
+    def default(self) -> Plan:
+        """The usual design if it fits, else the fastest that does, else the usual all the same."""
+        if self.hardware.stages:
+            return self._datapath(pipeline=False)
+        shared = min(math.ceil(unshared(self.graph) / DEFAULT_CNN_SHARING), MAX_MULTIPLIERS)
+        usual = None
+        if not self.graph.is_dense:
+            usual = self._engine(shared)
+        elif not self.obstacle:
+            usual = self._datapath(pipeline=self.hardware.pipeline)
+        if usual and not usual.area.overflows(self.room):
+            return usual
+        try:
+            return self._fastest_engine()
+        except InputError:
+            if self.hardware.board:
+                raise
+        return self._engine(shared)
+
+    def with_multipliers(self, count: int) -> Plan:
+        if count > MAX_MULTIPLIERS:
             raise InputError(
-                f"{budget:,} multipliers are past the limit of {MAX_MULTIPLIERS:,}; "
+                f"{count:,} multipliers are past the limit of {MAX_MULTIPLIERS:,}; "
                 "use --fit, or a larger --sharing"
             )
-        if graph.is_dense and budget >= whole:
-            return plan_datapath(graph, pipeline=hardware.pipeline, constant=constant)
-        return fastest(graph, budget, constant=constant)
+        if not self.obstacle and count >= unshared(self.graph):
+            return self._datapath(pipeline=self.hardware.pipeline)
+        if self.hardware.stages:
+            raise InputError("--stages is for the dense datapath, which shares no multipliers")
+        return self._engine(count)
 
-    room = part(hardware.fit or DEFAULT_PART)
-    if graph.is_dense and whole <= MAX_MULTIPLIERS:
-        pipeline = hardware.pipeline or bool(hardware.fit)
-        datapath = plan_datapath(graph, pipeline=pipeline, constant=constant)
-        if not datapath.area.overflows(routable(room) if hardware.fit else room):
-            return datapath
-    return fastest_within(graph, routable(room), constant=constant)
+    def fastest(self) -> Plan:
+        if not self.obstacle:
+            datapath = self._datapath(pipeline=not self.hardware.stages)
+            if not (overflows := datapath.area.overflows(self.room)):
+                return datapath
+            if self.hardware.stages:
+                raise InputError(
+                    f"with --stages the design needs {', '.join(overflows)} on the "
+                    f"{self.part.name}; leave it out to share multipliers"
+                )
+        return self._fastest_engine()
+
+    def smallest_within(self, cycles: int) -> Plan:
+        plans = []
+        if not self.obstacle:
+            plans += [self._datapath(pipeline=self.hardware.pipeline)]
+        plans = [plan for plan in plans if not plan.area.overflows(self.room)]
+        with suppress(InputError):
+            plans.append(self._fastest_engine())
+        count = 1
+        while count <= 2 * self.room.dsp:
+            engine = self._engine(count)
+            if not engine.area.overflows(self.room):
+                plans.append(engine)
+                if engine.timing.latency_cycles <= cycles:
+                    break
+            count += max(count // 4, 1)
+        if not plans:
+            return self._fastest_engine()
+        if quick := [plan for plan in plans if plan.timing.latency_cycles <= cycles]:
+            return min(quick, key=lambda plan: plan.area.size(self.part.resources))
+        best = min(plan.timing.latency_cycles for plan in plans)
+        raise InputError(
+            f"no design on the {self.part.name} has a latency within {cycles:,} cycles; the best "
+            f"that it allows is {best:,}. Raise --max-cycles, or try shorter words or a larger part"
+        )
+
+    def _datapath(self, *, pipeline: bool) -> Plan:
+        return plan_datapath(self.graph, pipeline=pipeline, constant=self.constant)
+
+    def _engine(self, multipliers: int) -> Plan:
+        return fastest(self.graph, multipliers, constant=self.constant)
+
+    def _fastest_engine(self) -> Plan:
+        return fastest_within(self.graph, self.room, constant=self.constant)
 
 
-def routable(room: Area) -> Area:
-    return replace(room, lut=int(room.lut * FIT_LUT_SHARE))
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

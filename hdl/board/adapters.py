@@ -1,8 +1,8 @@
-"""Stream width adapters. The first word of a wide beat is its lowest."""
+"""Stream width adapters, and a count of beats. The first word of a wide beat is its lowest."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -68,7 +68,7 @@ class Scatter(wiring.Component):
         words = Signal(len(self.i.p.data), reset_less=True)
         left, last = Signal(range(self._count + 1)), Signal()
         m.d.comb += [
-            self.i.ready.eq((left == 0) | (left == 1) & self.o.ready),
+            self.i.ready.eq((left == 0) | ((left == 1) & self.o.ready)),
             self.o.valid.eq(left != 0),
             self.o.p.data.eq(words),
             self.o.p.last.eq(last & (left == 1)),
@@ -77,4 +77,24 @@ class Scatter(wiring.Component):
             m.d.sync += [words.eq(self.i.p.data), last.eq(self.i.p.last), left.eq(self._count)]
         with m.Elif(self.o.valid & self.o.ready):
             m.d.sync += [words.eq(words >> self._word_bits), left.eq(left - 1)]
+        return m
+
+
+class BeatCounter(wiring.Component):
+    """``final`` is high while the next ``step`` is the last of ``count``."""
+
+    step: Any
+    final: Any
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        super().__init__({"step": In(1), "final": Out(1, init=count == 1)})
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        left = Signal(self._count.bit_length(), init=self._count - 1)
+        following = Mux(self.final, self._count - 1, left - 1)
+        with m.If(self.step):
+            m.d.sync += left.eq(following)
+            m.d.sync += self.final.eq(Mux(self.final, self._count == 1, left == 1))
         return m

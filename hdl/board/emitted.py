@@ -1,10 +1,11 @@
 """The emitted core as a component, so that a top is built around the Verilog that was verified."""
 
 from amaranth import ClockSignal, Instance, Module, ResetSignal, Signal
+from amaranth.lib.wiring import Out
 
 from sqnet.graph.design import Design
 from sqnet.hdl.core import Core
-from sqnet.hdl.verilog import axi_ports, is_output
+from sqnet.hdl.verilog import core_ports
 
 
 class EmittedCore(Core):
@@ -17,7 +18,11 @@ class EmittedCore(Core):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        ports = {"aclk": ClockSignal(), "aresetn": ~(ResetSignal() | self.flush)} | axi_ports(self)
-        wires = [("o" if is_output(name) else "i", name, value) for name, value in ports.items()]
-        m.submodules.core = Instance(self._top, *wires)
+        wires = [
+            ("o" if flow == Out else "i", name, value)
+            for name, (flow, value) in core_ports(self).items()
+        ]
+        m.submodules.core = Instance(
+            self._top, *wires, i_aclk=ClockSignal(), i_aresetn=~(ResetSignal() | self.flush)
+        )
         return m

@@ -1,1 +1,1 @@
-"""The hand-off to Vivado and the PYNQ-Z2."""
+"""The hand-off to tools, boards and users' own systems."""

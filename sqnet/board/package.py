@@ -1,120 +1,106 @@
-"""The files of a design folder that hand it to Vivado and to a board."""
+"""The files of a design folder that put it on a board: tops, pins, weights image and driver."""
 
 import math
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib import resources
 from typing import Any
 
 import numpy as np
 
-from sqnet.board import clock
-from sqnet.board.image import weights_image
-from sqnet.board.testbench import testbench_files
-from sqnet.board.vectors import self_test as choose_self_test
-from sqnet.constraints.parts import DEFAULT_PART, part
+from sqnet.board.clock import check_clock
+from sqnet.board.image import weight_writes, weights_image
+from sqnet.board.pins import Pins, pin_file
+from sqnet.board.vectors import choose_self_test, self_test_size
+from sqnet.constraints.area import Area
+from sqnet.constraints.boards import Board, load_board
+from sqnet.constraints.reading import Source
+from sqnet.driver.image import tag
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
+from sqnet.hdl.board.clocking import Mmcm, clock_source
 from sqnet.hdl.board.overlay import emit_overlay
-from sqnet.hdl.board.standalone import emit_standalone, pins
+from sqnet.hdl.board.serial import Link, emit_serial, serial_pins
+from sqnet.hdl.board.standalone import emit_standalone, standalone_pins
 from sqnet.support.progress import log
 
-BOARD, VIVADO_PART = "pynq-z2", "xc7z020clg400-1"
-#: Of each clock period, what sending clk_out and taking x_in may need inside the chip.
-PIN_ROUND_TRIP_NS = 8
-#: ``class_out`` has ten pins.
-MAX_CLASSES = 1 << 10
+#: The tops' Verilog by kind, the pins of the one that has any, and keys for ``design.json``.
+Tops = tuple[dict[str, str], Pins, dict[str, Any]]
 
 
-def check_board(board: str | None, clock_mhz: float | None, *, self_test: bool = False) -> None:
-    if self_test and board is None:
-        raise InputError("--self-test-data fills a board's self-test, so it needs --board")
-    if board is not None and board.lower() != BOARD:
-        raise InputError(f"unknown board {board!r}; the one board is {BOARD}")
-    low, high = clock.BOARD_MHZ if board else clock.CORE_MHZ
-    if clock_mhz is not None and not low <= clock_mhz <= high:
-        raise InputError(f"--clock-mhz must be from {low} to {high}, not {clock_mhz:g}")
+def check_board(
+    board: Source | Board | None, clock_mhz: float | None, *, self_test: bool = False
+) -> None:
+    loaded = None if board is None else load_board(board)
+    if self_test and not (loaded and loaded.host == "pynq" and loaded.pins):
+        raise InputError(
+            "--self-test-data fills the self-test of a stand-alone top, so it needs --board pynq-z2"
+        )
+    check_clock(loaded, clock_mhz)
 
 
-def board_files(
-    design: Design,
-    board: str | None,
-    *,
-    sources: Mapping[str, bytes],
-    clock_mhz: float | None = None,
-    self_test: np.ndarray | None = None,
-) -> tuple[dict[str, bytes], dict[str, Any]]:
-    """Files by relative path, and what ``design.json`` says of the board, if there is one.
+def add_board(
+    design: Design, board: Board, clock: dict[str, float], self_test: np.ndarray | None = None
+) -> tuple[Design, dict[str, bytes]]:
+    """``design`` with its board's details, and that board's files by relative path.
 
-    ``sources`` is the core's Verilog. ``self_test`` holds raw samples to store in the board's top.
+    ``self_test`` holds raw samples to store in a stand-alone top.
     """
-    check_board(board, clock_mhz, self_test=self_test is not None)
-    settings = {"top": design.top, "sources": " ".join(design.sources), "part": VIVADO_PART}
-    files = testbench_files(design) | _scripts("common", "synth", "package_ip")
-    if board is None:
-        settings["period_ns"] = "" if clock_mhz is None else f"{1000 / clock_mhz:.3f}"
-        return files | _settings(settings), {}
-
-    period, about = clock.choose(design.top, sources, clock_mhz)
-    about = {"name": BOARD, "part": VIVADO_PART, **about}
-    design = replace(design, details=replace(design.details, board=about))
-    about["identity"] = design.identity
-    tops = {"overlay": emit_overlay(design, int(about["identity"], 16))}
-    if obstacle := _standalone_obstacle(design):
-        log.warning("There is no stand-alone top, only the overlay: %s", obstacle)
+    mhz = clock["clock_mhz"]
+    if board.host == "serial":
+        tops, pins, about = _serial_tops(design, board, mhz)
     else:
-        test = choose_self_test(design, self_test)
-        about["self_test"] = test.text
-        tops["standalone"] = emit_standalone(design, test, period)
-        files["vivado/pynq_z2.xdc"] = _pin_constraints(design, period).encode()
-    about["tops"] = {kind: f"rtl/{design.top}_{kind}.v" for kind in tops}
-    files |= {about["tops"][kind]: text.encode() for kind, text in tops.items()}
+        tops, pins, about = _pynq_tops(design, board, mhz, self_test)
+    paths = {kind: f"rtl/{design.top}_{kind}.v" for kind in tops}
+    files = {paths[kind]: text.encode() for kind, text in tops.items()}
+    if pins:
+        about["pins"], text = pin_file(board, pins, mhz)
+        files[about["pins"]] = text.encode()
 
-    settings |= {"period_ns": str(period), "identity": about["identity"], "tops": " ".join(tops)}
-    files |= _settings(settings) | _scripts("build", "block_design")
-    files["overlay/weights.npz"] = weights_image(design, design.model, design.graph)
+    folder = "host" if board.host == "serial" else "overlay"
+    about = {
+        "name": board.name,
+        "part": board.fitted_part.vendor_name,
+        "oscillator_mhz": board.oscillator_mhz,
+        **clock,
+        "identity": design.identity,
+        "tops": paths,
+        "image": f"{folder}/weights.npz",
+        "loader": board.loader,
+        **about,
+    }
+    design = replace(design, details=replace(design.details, board=about))
+    files[about["image"]] = weights_image(design, design.model, design.graph)
     for module in resources.files("sqnet.driver").iterdir():
         if module.name.endswith(".py"):
-            files[f"overlay/sqnet_driver/{module.name}"] = module.read_bytes()
-    return files, about
+            files[f"{folder}/sqnet_driver/{module.name}"] = module.read_bytes()
+    return design, files
 
 
-def _scripts(*names: str) -> dict[str, bytes]:
-    folder = resources.files("sqnet.constraints")
-    return {f"vivado/{name}.tcl": folder.joinpath(f"{name}.tcl").read_bytes() for name in names}
+def _serial_tops(design: Design, board: Board, mhz: float) -> Tops:
+    source = clock_source(board, mhz)
+    top = emit_serial(design, board, source, tag(weight_writes(design, design.graph)))
+    return {"serial": top}, serial_pins(board), {"serial": asdict(Link.of(design, board, mhz))}
 
 
-def _settings(values: Mapping[str, str]) -> dict[str, bytes]:
-    """The values are numbers and checked names, never users' free text."""
-    lines = [f"set {name} {{{value}}}\n" for name, value in values.items()]
-    return {"vivado/settings.tcl": "".join(["# Generated by sqnet.\n", *lines]).encode()}
+def _pynq_tops(design: Design, board: Board, mhz: float, samples: np.ndarray | None) -> Tops:
+    tops = {"overlay": emit_overlay(design)}
+    if obstacle := _standalone_obstacle(design, board):
+        log.warning("There is no stand-alone top, only the overlay: %s", obstacle)
+        return tops, {}, {}
+    test = choose_self_test(design, samples)
+    source = Mmcm.at_most(board.oscillator_mhz, mhz)
+    tops["standalone"] = emit_standalone(design, board, test, source)
+    return tops, standalone_pins(design, board), {"self_test": test.text}
 
 
-def _standalone_obstacle(design: Design) -> str | None:
+def _standalone_obstacle(design: Design, board: Board) -> str | None:
     graph = design.graph
-    if graph.class_count > MAX_CLASSES:
-        return f"the board has pins for {MAX_CLASSES} classes"
-    # The frame buffer and at least two stored samples. A tile holds 32 kbit without its parity.
-    tiles = math.ceil(math.prod(graph.input_shape) * graph.input_format.bits / 32768)
-    spare = part(DEFAULT_PART).bram - design.details["estimated_area"]["bram"]
-    if 3 * tiles > spare:
-        return f"it would need {3 * tiles} BRAM tiles for whole frames, and {spare:g} are left"
+    values, bits = math.prod(graph.input_shape), graph.input_format.bits
+    if bits > (pins := len(board.pins.get("x_in", ()))):
+        return f"the board has {pins} pins for an input of {bits} bits"
+    # The frame buffer and the stored samples. A tile holds 32 kbit without its parity.
+    tiles = (1 + self_test_size(graph)) * math.ceil(values * bits / 32768)
+    spare = board.part.resources.bram - Area(**design.details["estimated_area"]).bram
+    if tiles > spare:
+        return f"it would need {tiles} BRAM tiles for whole frames, and {spare:g} are left"
     return None
-
-
-def _pin_constraints(design: Design, period_ns: int) -> str:
-    widths = pins(design)
-
-    def fitted(line: re.Match[str]) -> str:
-        name, bit = line[1], int(line[2])
-        if bit >= widths[name]:
-            return ""
-        return line[0].replace("[0]", "") if widths[name] == 1 else line[0]
-
-    text = resources.files("sqnet.constraints").joinpath("pynq_z2.xdc").read_text()
-    text = re.sub(r"^set_property .*\{(\w+)\[(\d+)\]\}\]\n", fitted, text, flags=re.M)
-    latest = max(period_ns - PIN_ROUND_TRIP_NS, 0)
-    return (
-        f"{text}set_input_delay -clock clk_out -max {latest} [get_ports {{x_in[*] valid start}}]\n"
-    )

@@ -1,16 +1,20 @@
 """Samples with known answers, for the plain testbench and the board's self-test."""
 
+import math
+import zlib
+
 import numpy as np
 
-from sqnet.data.loading import load
 from sqnet.driver.beats import pack
 from sqnet.golden import fixed
 from sqnet.graph.design import Design
+from sqnet.graph.interface import Ports
+from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.board.standalone import SelfTest
 
-#: Self-test candidates are weighed until they add up to this many input values.
-CANDIDATE_VALUES = 1 << 17
+#: Self-test candidates are weighed until they add up to this many input values, or this many.
+CANDIDATE_VALUES, MAX_CANDIDATES = 1 << 17, 256
 #: The most values that four stored samples may have; beyond it there are two.
 FOUR_SAMPLE_VALUES = 1 << 15
 
@@ -18,41 +22,50 @@ FOUR_SAMPLE_VALUES = 1 << 15
 def synthetic_codes(graph: QuantGraph, count: int) -> np.ndarray:
     """Seeded noise, from faint to saturating, so that results differ and reach the limits."""
     rng, fmt = np.random.default_rng(0), graph.input_format
-    spread = fmt.max * 2.0 ** -(np.arange(2, count + 2) % 5).reshape(-1, 1, 1, 1)
-    noise = rng.normal(size=(count, *graph.input_shape)) * spread
-    return np.clip(noise if fmt.signed else abs(noise), fmt.min, fmt.max).astype(np.int64)
+    halvings = np.arange(2, count + 2).reshape(-1, 1, 1, 1) % 5
+    reach = max(fmt.max - fmt.zero, fmt.zero - fmt.min - 1)
+    noise = rng.normal(size=(count, *graph.input_shape)) * reach / 2**halvings
+    if fmt.zero == fmt.min:
+        noise = abs(noise)
+    return np.clip(noise + fmt.zero, *fmt.limits).astype(np.int64)
 
 
-def result_beats(design: Design, classes: np.ndarray, scores: np.ndarray) -> list[int]:
-    field = design.ports.scores
-    rows = pack(scores, field.bits, design.ports.output_bits // 8)
-    return [
-        int.from_bytes(row.tobytes(), "little") << field.offset | label
-        for label, row in zip(classes.tolist(), rows, strict=True)
-    ]
+def sample_beats(ports: Ports, codes: np.ndarray) -> np.ndarray:
+    """The bytes of each input beat, (beats, bytes)."""
+    return pack(codes.reshape(-1, ports.values.count), ports.values.bits, ports.input_bits // 8)
 
 
-def self_test(design: Design, samples: np.ndarray | None) -> SelfTest:
-    """Of the raw ``samples``, or else of bundled or synthetic ones: each class in turn."""
-    graph, model = design.graph, design.model
-    values = int(np.prod(graph.input_shape))
-    count = 4 if 4 * values <= FOUR_SAMPLE_VALUES else 2
-    candidates = min(max(CANDIDATE_VALUES // values, count), 256)
-    origin = "the data given"
-    if samples is None and (bundled := model.info.data) in ("wbc", "phantom"):
-        dataset = load(bundled, model=model)
-        samples = dataset.samples(np.arange(min(candidates, len(dataset))))
-        origin = f"{bundled}, synthetic" if dataset.synthetic else bundled
+def result_beats(ports: Ports, decisions: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The bytes of each output beat, (beats, bytes), from what `fixed.run` gives."""
+    field, size = ports.scores, ports.output_bits // 8
+    beats = pack(scores.reshape(-1, field.count), field.bits, size, field.offset)
+    if not ports.label.count:
+        return beats
+    return beats | pack(decisions.reshape(-1, ports.label.count), ports.label.bits, size)
+
+
+def self_test_size(graph: QuantGraph) -> int:
+    return 4 if 4 * math.prod(graph.input_shape) <= FOUR_SAMPLE_VALUES else 2
+
+
+def choose_self_test(design: Design, samples: np.ndarray | None) -> SelfTest:
+    """Of the raw ``samples``, or else of synthetic ones: each decision in turn."""
+    graph, count = design.graph, self_test_size(design.graph)
     if samples is None:
-        codes, origin = synthetic_codes(graph, candidates), "synthetic noise"
+        candidates = min(CANDIDATE_VALUES // math.prod(graph.input_shape), MAX_CANDIDATES)
+        codes, origin = synthetic_codes(graph, max(candidates, count)), "synthetic noise"
     else:
-        codes = fixed.encode(model.standardise(samples), graph.input_format, graph.rounding)
+        x = design.model.standardise(samples)
+        codes, origin = fixed.encode(x, graph.input_format, graph.rounding), "the data given"
 
-    classes, scores = map(
-        np.concatenate, zip(*(fixed.run(graph, sample[None]) for sample in codes), strict=True)
-    )
-    turns = [np.count_nonzero(classes[:i] == label) for i, label in enumerate(classes)]
-    chosen = np.resize(np.lexsort((classes, turns)), count)
-    shown = ", ".join(f"{n}: class {label}" for n, label in enumerate(classes[chosen]))
-    results = result_beats(design, classes[chosen], scores[chosen])
-    return SelfTest(codes[chosen], results, f"Self-test ({origin}), by the switches: {shown}.")
+    results = [fixed.run(graph, sample[None]) for sample in codes]
+    decisions = [decision[0].tolist() for decision, _ in results]
+    turns = [decisions[:i].count(decision) for i, decision in enumerate(decisions)]
+    order = sorted(range(len(codes)), key=lambda i: (turns[i], decisions[i]))
+    chosen = np.resize(order, count)
+    checksums = [zlib.crc32(result_beats(design.ports, *results[i]).tobytes()) for i in chosen]
+    text = f"Self-test ({origin}), by the switches: {count} samples."
+    if isinstance(graph.kind, Classes):
+        shown = ", ".join(f"{n}: class {decisions[i]}" for n, i in enumerate(chosen))
+        text = f"Self-test ({origin}), by the switches: {shown}."
+    return SelfTest(codes[chosen], checksums, text)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 
-def pack(codes: np.ndarray, bits: int, size: int) -> np.ndarray:
-    """Rows of codes, ``bits`` each and side by side, as rows of ``size`` bytes."""
+def pack(codes: np.ndarray, bits: int, size: int, offset: int = 0) -> np.ndarray:
+    """Rows of codes, ``bits`` each and side by side from bit ``offset``, as rows of ``size`` bytes."""
     rows, count = codes.shape
     packed = np.zeros((rows, size + 8), np.uint8)
     for column in range(count):
-        start, shift = divmod(column * bits, 8)
-        word = ((codes[:, column] & (1 << bits) - 1) << shift).astype("<i8")
+        start, shift = divmod(offset + column * bits, 8)
+        word = ((codes[:, column] % (1 << bits)) << shift).astype("<i8")
         packed[:, start : start + 8] |= word.view(np.uint8).reshape(rows, 8)
     return packed[:, :size]
 
@@ -23,5 +23,7 @@ def unpack(rows: np.ndarray, offset: int, bits: int, count: int, signed: bool) -
     for column in range(count):
         start, shift = divmod(offset + column * bits, 8)
         word = padded[:, start : start + 8].copy().view("<i8")[:, 0]
-        codes[:, column] = word >> shift & (1 << bits) - 1
-    return codes - (codes >> bits - 1 << bits) if signed else codes
+        codes[:, column] = (word >> shift) % (1 << bits)
+    if signed:
+        codes[codes >= 1 << (bits - 1)] -= 1 << bits
+    return codes

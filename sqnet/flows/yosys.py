@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from sqnet.constraints.area import Area
 from sqnet.constraints.families import Family
@@ -40,7 +41,7 @@ class Synthesis:
 
 def yosys(script: str, inputs: dict[str, bytes], output: str) -> Path:
     """Run ``script`` on ``inputs`` and give its file ``output``, in the cache."""
-    return wasm.run("yowasp_yosys", ["-q", "-p", script], inputs, output)
+    return wasm.run("yosys", ["-q", "-p", script], inputs, output)
 
 
 def read_sources(sources: Sequence[PathLike], top: str) -> tuple[str, dict[str, bytes]]:
@@ -55,14 +56,14 @@ def netlist(
 ) -> Path:
     """``top`` as Verilog of ``part``'s cells. ``options`` go to the synthesis command."""
     read, inputs = read_sources(sources, top)
-    script = f"{read}; {part.family.synthesis} {options} -top {top}; opt_clean -purge"
+    script = f"{read}; {_synthesis(part.family)} {options} -top {top}; opt_clean -purge"
     return yosys(f"{script}; write_verilog -noattr netlist.v", inputs, "netlist.v")
 
 
 def mapped(sources: Sequence[PathLike], top: str, part: Part = DEFAULT) -> Path:
     """``top`` as a JSON netlist of ``part``'s cells."""
     read, inputs = read_sources(sources, top)
-    script = f"{read}; {part.family.synthesis} -top {top}; write_json netlist.json"
+    script = f"{read}; {_synthesis(part.family)} -top {top}; write_json netlist.json"
     return yosys(script, inputs, "netlist.json")
 
 
@@ -75,9 +76,7 @@ def cell_models() -> Path:
 
 def synthesise(sources: Sequence[PathLike], top: str, part: Part = DEFAULT) -> Synthesis:
     if part.family.name != TIMED_FAMILY:
-        module = json.loads(mapped(sources, top, part).read_bytes())["modules"][top]
-        cells = Counter(cell["type"] for cell in module["cells"].values())
-        del cells["$scopeinfo"]
+        cells = count_cells(json.loads(mapped(sources, top, part).read_bytes())["modules"][top])
         return Synthesis(area(cells, part.family), None, (), cells)
 
     # A fresh Yosys: the one that synthesised has lost the arcs of flip-flops and carry chains.
@@ -95,6 +94,12 @@ def synthesise(sources: Sequence[PathLike], top: str, part: Part = DEFAULT) -> S
     return Synthesis(area(cells, part.family), delay, path, cells)
 
 
+def count_cells(module: Mapping[str, Any]) -> dict[str, int]:
+    """Of a module in a JSON netlist."""
+    types = [cell["type"] for cell in module["cells"].values()]
+    return dict(Counter(name for name in types if name != "$scopeinfo"))
+
+
 def area(cells: Mapping[str, int], family: Family) -> Area:
     total = Area()
     for cell, count in cells.items():
@@ -102,6 +107,14 @@ def area(cells: Mapping[str, int], family: Family) -> Area:
             if fnmatchcase(cell, pattern):
                 total += each * count
     return total
+
+
+def _synthesis(family: Family) -> str:
+    """Verilog that was planned for another family may ask for a memory that this one lacks."""
+    lacking = {"distributed": family.lut_ram, "ultra": family.uram}
+    styles = [style for style, ram in lacking.items() if not ram.shapes]
+    unset = [f"setattr -unset ram_style a:ram_style={style}" for style in styles]
+    return "; ".join([*unset, family.synthesis])
 
 
 def _critical_path(report: str) -> tuple[Step, ...]:
