@@ -96,9 +96,4 @@ def check_word(key: str, value: str | None) -> None:
         raise InputError(f"{key!r} must be letters, digits and - _ . : only, not {value!r}")
 
 
-def part(name: str) -> Area:
-    # Until the sweeps stop dividing by each resource. Use `load_part`.
-    return replace(load_part(name).resources, uram=1)
-
-
-PARTS = {DEFAULT_PART: part(DEFAULT_PART)}
+PARTS = {DEFAULT_PART: load_part().resources}

@@ -24,9 +24,6 @@ FLOAT_MODEL, QUANTISED_MODEL, WEIGHT_MAP = "float.npz", "quantised.npz", "weight
 class Details(Record):
     """The keys of ``design.json`` that say how a design was made and what it costs."""
 
-    #: The part's name, and all the keys of its file, which may be the user's own.
-    part: str | None = None
-    part_file: Mapping[str, Any] | None = None
     command: str | None = None
     options: Mapping[str, Any] | None = None
     quantisation: Mapping[str, Any] | None = None
@@ -34,6 +31,9 @@ class Details(Record):
     estimated_area: Mapping[str, float] | None = None
     synthetic: bool = False
     board: Mapping[str, Any] | None = None
+    #: The part's name, and all the keys of its file, which may be the user's own.
+    part: str | None = None
+    part_file: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

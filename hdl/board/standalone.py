@@ -103,7 +103,7 @@ def standalone_pins(design: Design, board: Board) -> dict[str, tuple[str, ...]]:
 class Feeder(wiring.Component):
     """On ``begin``, sends ``count`` values from the frame buffer, or from stored sample ``chosen``.
 
-    ``testing`` says which. It and ``chosen`` must hold from ``begin`` until the last value is taken.
+    ``testing`` says which. It and ``chosen`` must hold until the last value is taken.
     """
 
     begin: Any

@@ -17,7 +17,7 @@ from sqnet.constraints.reading import Source
 from sqnet.driver.image import tag
 from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
-from sqnet.hdl.board.clocking import Mmcm, clock_source
+from sqnet.hdl.board.clocking import Divider, Mmcm, clock_source
 from sqnet.hdl.board.overlay import emit_overlay
 from sqnet.hdl.board.serial import Link, emit_serial, serial_pins
 from sqnet.hdl.board.standalone import emit_standalone, standalone_pins
@@ -79,7 +79,8 @@ def add_board(
 def _serial_tops(design: Design, board: Board, mhz: float) -> Tops:
     source = clock_source(board, mhz)
     top = emit_serial(design, board, source, tag(weight_writes(design, design.graph)))
-    return {"serial": top}, serial_pins(board), {"serial": asdict(Link.of(design, board, mhz))}
+    about = {"pll": not isinstance(source, Divider), "serial": asdict(Link.of(design, board, mhz))}
+    return {"serial": top}, serial_pins(board), about
 
 
 def _pynq_tops(design: Design, board: Board, mhz: float, samples: np.ndarray | None) -> Tops:

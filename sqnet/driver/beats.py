@@ -6,7 +6,7 @@ import numpy as np
 
 
 def pack(codes: np.ndarray, bits: int, size: int, offset: int = 0) -> np.ndarray:
-    """Rows of codes, ``bits`` each and side by side from bit ``offset``, as rows of ``size`` bytes."""
+    """Rows of codes, side by side from bit ``offset``, as rows of ``size`` bytes."""
     rows, count = codes.shape
     packed = np.zeros((rows, size + 8), np.uint8)
     for column in range(count):

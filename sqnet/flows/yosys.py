@@ -12,6 +12,7 @@ from typing import Any
 from sqnet.constraints.area import Area
 from sqnet.constraints.families import Family
 from sqnet.constraints.parts import Part, load_part
+from sqnet.graph.errors import CheckError
 from sqnet.hdl.names import check_top
 from sqnet.support import wasm
 from sqnet.support.output import PathLike
@@ -81,7 +82,7 @@ def synthesise(sources: Sequence[PathLike], top: str, part: Part = DEFAULT) -> S
 
     # A fresh Yosys: the one that synthesised has lost the arcs of flip-flops and carry chains.
     script = (
-        f"read_verilog -lib -specify +/xilinx/cells_sim.v; read_verilog netlist.v; "
+        f"read_verilog -DTIMING -lib -specify +/xilinx/cells_sim.v; read_verilog netlist.v; "
         f"hierarchy -top {top}; tee -o report stat -json; tee -a report sta"
     )
     inputs = {"netlist.v": netlist(sources, top, part).read_bytes()}
@@ -90,8 +91,9 @@ def synthesise(sources: Sequence[PathLike], top: str, part: Part = DEFAULT) -> S
     cells = statistics["design"]["num_cells_by_type"]
     path = _critical_path(report[end:])
     latest = re.search(r"Latest arrival time in .* is (\d+)", report)
-    delay = int(latest[1]) / 1000 if latest else 0
-    return Synthesis(area(cells, part.family), delay, path, cells)
+    if cells and not (latest and int(latest[1])):
+        raise CheckError(f"Yosys timed no path in {top}: its cells have no delays")
+    return Synthesis(area(cells, part.family), int(latest[1]) / 1000 if latest else 0, path, cells)
 
 
 def count_cells(module: Mapping[str, Any]) -> dict[str, int]:

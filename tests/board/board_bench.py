@@ -27,11 +27,13 @@ def joined(codes, bits):
 
 
 def golden_beats(codes, graph=DESIGN.graph):
-    field = DESIGN.ports.scores
-    return [
-        joined(scores, field.bits) << field.offset | int(label)
-        for label, scores in zip(*fixed.run(graph, codes), strict=True)
-    ]
+    """Every output beat of these samples, as integers."""
+    ports, beats = DESIGN.ports, []
+    for decisions, scores in zip(*fixed.run(graph, codes), strict=True):
+        label = joined(np.ravel(decisions), ports.label.bits)
+        for pixel in scores.reshape(-1, ports.scores.count):
+            beats.append((joined(pixel, ports.scores.bits) << ports.scores.offset) | label)
+    return beats
 
 
 class Buses:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import networks
@@ -9,10 +10,10 @@ from sqnet.graph.ops import Window
 from sqnet.hdl.planning import Hardware, plan
 
 
-def _built(graph, folder, hardware=None, clock_mhz=100, **bits):
-    planned = plan(networks.quantised(graph, **bits), hardware or Hardware())
+def _built(graph, folder, hardware=None, clock_mhz=100, board="pynq-z2", **bits):
+    planned = plan(networks.quantised(graph, **bits), replace(hardware or Hardware(), board=board))
     model = networks.model_of(graph)
-    return write_design(model, planned, folder, board="pynq-z2", clock_mhz=clock_mhz)
+    return write_design(model, planned, folder, board=board, clock_mhz=clock_mhz)
 
 
 def _colour():
@@ -37,10 +38,19 @@ _RECIPES = {
     "colour": lambda folder: _built(
         _colour(), folder, Hardware(multipliers=3), input_bits=18, weight_bits=20
     ),
+    # On serial ports, with each way of making a clock.
+    "icebreaker": lambda folder: _built(
+        networks.mlp((5, 3, 3)), folder, Hardware(multipliers=2), None, "icebreaker"
+    ),
+    "ulx3s": lambda folder: _built(_colour(), folder, Hardware(multipliers=3), 50, "ulx3s-85k"),
+    "arty": lambda folder: _built(
+        networks.mlp((2, 3, 3)), folder, Hardware(weights="constant"), 20, "arty-a7-35"
+    ),
+    "divided": lambda folder: _built(networks.mlp((2, 2)), folder, None, 6.5, "icebreaker"),
 }
 
 
 @pytest.fixture(scope="session")
 def board_design(tmp_path_factory):
-    """Designs for the PYNQ-Z2 by name. Copy a folder before changing it."""
+    """Designs for boards by name. Copy a folder before changing it."""
     return cache(lambda name: _RECIPES[name](tmp_path_factory.mktemp(name) / "design"))

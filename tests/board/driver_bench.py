@@ -9,9 +9,12 @@ from pathlib import Path
 import cocotb
 import numpy as np
 import pytest
-from board_bench import DESIGN, Buses
-from cocotb.task import bridge
-from pynq_stand_in import DECODE_ERROR, HALTED, RECEIVE, SEND, Pynq
+from board_bench import DESIGN
+from cocotb.task import bridge, resume
+from cocotb.triggers import ClockCycles
+
+from sqnet.board.benches.dma import DECODE_ERROR, HALTED, RECEIVE, SEND
+from sqnet.board.benches.pynq import Pynq
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(OVERLAY := DESIGN.folder / "overlay"))
@@ -23,13 +26,16 @@ X, WANTED = np.array(MODELS[0]["x"], MODELS[0]["dtype"]), MODELS[0]["wanted"]
 SAMPLE_BYTES = DESIGN.input_beats * -(-DESIGN.ports.input_bits // 32) * 4
 
 
+async def idle(clocks):
+    await ClockCycles(cocotb.top.aclk, clocks)
+
+
 def on_board(limit=2**26 - 1):
     def decorate(check):
         async def test(dut):
-            await (buses := Buses(dut)).reset()
-            await bridge(check)(Pynq(buses, limit))
+            await bridge(check)(Pynq(dut, DESIGN, limit))
 
-        return cocotb.test(name=check.__name__, timeout_time=20, timeout_unit="ms")(test)
+        return cocotb.test(name=check.__name__, timeout_time=200, timeout_unit="ms")(test)
 
     return decorate
 
@@ -55,6 +61,22 @@ def batches_are_split_between_samples_and_receive_is_armed_first(pynq):
     with pytest.raises(BoardError, match="receive channel halted, decode error"):
         board.predict(X[0])
     assert board.predict(X[1:2]) == WANTED[1:2]
+
+
+@on_board()
+def results_that_were_left_behind_are_never_returned(pynq):
+    """Whether they wait in the core or in the DMA's first four words."""
+    board = Accelerator(timeout=300)
+    for left in (X[:1], X):
+        # A program that was killed once its samples were sent.
+        receive, reset = board._dma.recvchannel.transfer, board.reset
+        board._dma.recvchannel.transfer = lambda *_, **__: setattr(board, "reset", lambda: None)
+        board.timeout = 0.2
+        with pytest.raises(TimeoutError):
+            board.predict(left)
+        resume(idle)(DESIGN.timing.latency_cycles + 50)
+        board._dma.recvchannel.transfer, board.reset, board.timeout = receive, reset, 300
+        assert board.predict(X[1]) == WANTED[1:2] != WANTED[:1]
 
 
 @on_board()

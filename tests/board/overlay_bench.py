@@ -100,8 +100,10 @@ async def short_and_long_packets_are_flagged_and_forgotten(dut):
             buses.source.send_nowait(part)
     for data in packets:
         assert await results(buses) == wanted
-        *whole, broken = await results(buses)
+        got = await results(buses)
+        whole, (*early, broken) = got[: -len(wanted)], got[-len(wanted) :]
         assert broken & BAD, f"a packet of {len(data)} bytes was not flagged"
+        assert len(early) == len(wanted) - 1 and not any(beat & BAD for beat in early)
         assert whole == (wanted if len(data) > len(good) and not IMAGES else [])
         assert await results(buses) == wanted
     assert await buses.lite.read_dword(BAD_FRAMES) == len(packets)
@@ -146,7 +148,7 @@ async def weights_load_between_samples_and_outlive_a_reset(dut):
     codes = random_codes(3)
     for sample in codes:
         buses.source.send_nowait(packet(sample))
-    while not await buses.lite.read_dword(RESULTS):
+    while not dut.m_axis_tvalid.value:
         await ClockCycles(dut.aclk, 20)
     await ClockCycles(dut.aclk, 2 * IN_BYTES + DESIGN.timing.latency_cycles)
     address, data = DESIGN.weight_map.image(other)[0].tolist()
@@ -155,4 +157,4 @@ async def weights_load_between_samples_and_outlive_a_reset(dut):
     await buses.lite.write_dword(LOW, ~data % 2**32)
     assert await buses.lite.read_dword(STATUS) == PENDING | LOST
     buses.sink.pause = False
-    assert [(await results(buses))[0] for _ in codes] == golden_beats(codes, other)
+    assert [beat for _ in codes for beat in await results(buses)] == golden_beats(codes, other)

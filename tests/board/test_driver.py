@@ -15,26 +15,26 @@ from hypothesis import strategies as st
 from PIL import Image as Picture
 
 import sqnet
+from sqnet.board.benches.tops import build_top
 from sqnet.board.image import weights_image
 from sqnet.data.loading import load, read_inputs
-from sqnet.driver import beats, samples
+from sqnet.driver import beats, codes, samples
 from sqnet.driver.image import Image
 from sqnet.golden import fixed
 from sqnet.graph.design import Design
 from sqnet.graph.network import Graph, Model
 from sqnet.graph.ops import Linear, Shape
-from sqnet.verification import runner
 
 
 def case(model, graph, x, image=None):
     """What the driver must give: golden, on sqnet's own reading of ``x``, spare inputs zero."""
-    codes = fixed.encode(
+    inputs = fixed.encode(
         model.standardise(load((x, None), model=model).samples(np.arange(len(x)))),
         graph.input_format,
         graph.rounding,
     )
-    spare = graph.input_shape.channels - codes.shape[-1]
-    classes, scores = fixed.run(graph, np.pad(codes, [(0, 0)] * 3 + [(0, spare)]))
+    spare = graph.input_shape.channels - inputs.shape[-1]
+    classes, scores = fixed.run(graph, np.pad(inputs, [(0, 0)] * 3 + [(0, spare)]))
     wanted = [
         {"label": model.labels[index], "scores": (row * graph.output.out.step).tolist()}
         for index, row in zip(classes, scores, strict=True)
@@ -48,10 +48,9 @@ def drive(design, foreign, tmp_path, cases, tests=None):
     stem.with_suffix(".bit").write_text(f"wrapper;UserID=0X{about['identity'][8:].upper()};")
     stem.with_suffix(".hwh").touch()
     (tmp_path / "models.json").write_text(json.dumps(cases))
-    sources = [*design.source_paths, design.folder / about["tops"]["overlay"]]
     env = {"DESIGN": design.folder, "MODELS": tmp_path / "models.json"}
     env["FOREIGN"] = foreign.folder / "overlay" / "weights.npz"
-    runner.build(sources, f"{design.top}_overlay", sim="icarus").run(
+    build_top(design, "overlay", sim="icarus").run(
         Path(__file__).with_name("driver_bench.py"),
         env={name: str(path) for name, path in env.items()},
         tests=tests,
@@ -149,7 +148,8 @@ def assert_prepared_alike(model, graph, image, files, *inputs):
     x = model.standardise(dataset.samples(np.arange(len(dataset))))
     wanted = fixed.encode(x, graph.input_format, graph.rounding).reshape(-1, x.shape[-1])
     for given_as in inputs:
-        got = samples.encode(samples.raw_samples(given_as, image.model), image)
+        x = samples.standardised(samples.raw_samples(given_as, image.model), image)
+        got = codes.encode(x, image.hardware["input_format"], graph.rounding).reshape(wanted.shape)
         np.testing.assert_array_equal(got, wanted)
 
 
@@ -200,7 +200,7 @@ def test_damaged_and_later_images_are_refused(board_design, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="is damaged, or is not a weights image"):
             Image.read(path)
-    later = json.dumps({"format": "sqnet weights image", "version": 2}).encode()
+    later = json.dumps({"format": "sqnet weights image", "version": 3}).encode()
     np.savez(path, json=np.frombuffer(later, np.uint8))
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         Image.read(path)

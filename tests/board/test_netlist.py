@@ -52,7 +52,7 @@ def test_the_tops_synthesise_on_the_real_primitives(board_design, kind):
     design = board_design("pipelined")
     inputs = {"core.v": design.source_paths[0].read_bytes()}
     inputs["top.v"] = (design.folder / design.details["board"]["tops"][kind]).read_bytes()
-    script = f"read_verilog core.v top.v; {yosys.SYNTH_XILINX} -top {design.top}_{kind}"
+    script = f"read_verilog core.v top.v; {yosys.DEFAULT.family.synthesis} -top {design.top}_{kind}"
     report = yosys.yosys(f"{script}; check -assert; tee -o report stat", inputs, "report")
     cells = set(report.read_text().split())
     assert "FDRE" in cells
@@ -63,4 +63,4 @@ def test_the_default_clock_allows_for_routing(tmp_path):
     design = built(networks.mlp((2, 1, 2)), tmp_path / "design", board="pynq-z2")
     board, delay = design.details["board"], yosys.synthesise(design.source_paths, design.top)
     assert board["logic_delay_ns"] == delay.logic_delay_ns
-    assert 2 <= 1000 / board["clock_mhz"] - 2 * delay.logic_delay_ns < 4
+    assert 0 <= 1000 / board["clock_mhz"] - 3.2 * delay.logic_delay_ns < 2

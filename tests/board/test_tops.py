@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from sqnet.board.benches.tops import build_top
 from sqnet.graph.design import Design
-from sqnet.verification import runner
 
 HERE = Path(__file__).parent
 RUNS = [(name, "icarus") for name in ("mlp", "cnn", "shared", "pipelined", "colour")]
@@ -15,9 +15,7 @@ RUNS += [pytest.param(name, "verilator", marks=pytest.mark.regression) for name 
 
 
 def simulate(design, kind, sim="icarus", env=None, **options):
-    sources = [*design.source_paths, design.folder / design.details["board"]["tops"][kind]]
-    sources += [HERE / "primitives.v"] * (kind == "standalone")
-    build = runner.build(sources, f"{design.top}_{kind}", sim=sim)
+    build = build_top(design, kind, sim=sim)
     env = {"DESIGN": str(design.folder), **(env or {})}
     return build.run(HERE / f"{kind}_bench.py", env=env, timeout=600, **options)
 
@@ -36,3 +34,16 @@ def test_the_self_test_fails_on_a_wrong_score(board_design, tmp_path):
     assert changed == 1
     path.write_text(text)
     simulate(design, "standalone", env={"CORRUPTED": "1"}, tests="bare_board")
+
+
+@pytest.mark.parametrize(
+    ("name", "sim"),
+    [(name, "icarus") for name in ("icebreaker", "ulx3s", "arty")]
+    + [
+        pytest.param(name, "verilator", marks=pytest.mark.regression)
+        for name in ("arty", "divided")
+    ],
+)
+def test_the_serial_top(board_design, name, sim):
+    cases = simulate(board_design(name), "serial", sim).cases
+    assert sum(case.status == "passed" for case in cases) >= 3

@@ -127,11 +127,11 @@ def test_the_plain_testbench_passes(board_design, name, flags, tmp_path):
     ("file", "damage", "complaint"),
     [
         ("expected.mem", lambda v: [*v[:7], f"{int(v[7], 16) ^ 64:x}", *v[8:]], "sample 7: got"),
-        ("inputs.mem", lambda v: v[::-1], "results differ"),
+        ("inputs.mem", lambda v: v[::-1], "of the results differ"),
         ("expected.mem", lambda v: v[:-1], "missing or cut short"),
         (
             "../rtl/sqnet_core.v",
-            lambda v: [s.replace("(s_axis_tvalid)", "(1'b0)") for s in v],
+            lambda v: [s.replace("= s_axis_tvalid;", "= 1'b0;") for s in v],
             "no result",
         ),
     ],

@@ -1,15 +1,14 @@
 """The Tcl and XDC, under tclsh with checking stubs, from a moved folder with an awkward name."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
-from importlib import resources
 from pathlib import Path
 
 import pytest
 
+import sqnet
 from sqnet.verification import tools
 
 STUBS = Path(__file__).with_name("vivado_stubs.tcl")
@@ -64,10 +63,19 @@ def test_one_command_builds_both_tops_with_every_port_on_its_own_pin(board_desig
     assert "c_include_sg 0" in calls and "c_sg_length_width 26" in calls
 
 
-def test_the_widest_pin_out_uses_no_pin_twice():
-    text = resources.files("sqnet.constraints").joinpath("pynq_z2.xdc").read_text()
-    pins = re.findall(r"PACKAGE_PIN (\w+) +IOSTANDARD LVCMOS33", text)
-    assert len(set(pins)) == len(pins) == text.count("PACKAGE_PIN")
+def test_a_serial_board_is_built_for_its_own_package_and_pins(board_design, tmp_path):
+    folder = moved(board_design("arty"), tmp_path)
+    calls = vivado(folder, "build.tcl")
+    assert written(folder, "serial") == REPORTS | {"sqnet_core_serial.bit"}
+    assert "-part xc7a35ticsg324-1L" in calls and "PACKAGE_PIN A9" in calls
+
+
+def test_the_users_own_settings_win_and_outlive_another_generate(tmp_path):
+    design = sqnet.generate("wbc", tmp_path / "design", sharing=32, part="xc7a100t")
+    assert "-part xc7a100tcsg324-1" in vivado(design.folder, "synth.tcl")
+    (design.folder / "vivado" / "local.tcl").write_text("set part xc7a100tfgg484-2\n")
+    sqnet.generate("wbc", design.folder, sharing=16, part="xc7a100t")
+    assert "-part xc7a100tfgg484-2" in vivado(design.folder, "synth.tcl")
 
 
 @pytest.mark.parametrize(
