@@ -67,16 +67,13 @@ def batches_are_split_between_samples_and_receive_is_armed_first(pynq):
 def results_that_were_left_behind_are_never_returned(pynq):
     """Whether they wait in the core or in the DMA's first four words."""
     board = Accelerator(timeout=300)
-    for left in (X[:1], X):
-        # A program that was killed once its samples were sent.
-        receive, reset = board._dma.recvchannel.transfer, board.reset
-        board._dma.recvchannel.transfer = lambda *_, **__: setattr(board, "reset", lambda: None)
-        board.timeout = 0.2
-        with pytest.raises(TimeoutError):
-            board.predict(left)
-        resume(idle)(DESIGN.timing.latency_cycles + 50)
-        board._dma.recvchannel.transfer, board.reset, board.timeout = receive, reset, 300
-        assert board.predict(X[1]) == WANTED[1:2] != WANTED[:1]
+    other = next(i for i, wanted in enumerate(WANTED) if wanted != WANTED[0])
+    for count in (1, 8) if DESIGN.input_beats == 1 else (1,):
+        board.predict(X[[0] * count])
+        # The same samples again, from a program that is killed before it asks for their results.
+        board._dma.sendchannel.transfer(board._sent, nbytes=count * SAMPLE_BYTES)
+        resume(idle)(DESIGN.timing.latency_cycles + count * SAMPLE_BYTES + 50)
+        assert board.predict(X[other]) == [WANTED[other]]
 
 
 @on_board()

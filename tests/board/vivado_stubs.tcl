@@ -67,7 +67,7 @@ proc add_sources {paths} {
 proc ports_of {module} {
     need {[regexp "\nmodule $module \\((\[^;\]*);" $::S(text) -> head]} "no module $module"
     set ports {}
-    foreach {- high name} [regexp -all -inline {put +\w+ (?:\[(\d+):0\] )?(\w+)} $head] {
+    foreach {- high name} [regexp -all -inline {put +\w+ +(?:\[(\d+):0\] )?(\w+)} $head] {
         if {$high eq ""} {lappend ports $name; continue}
         for {set bit 0} {$bit <= $high} {incr bit} {lappend ports "$name\[$bit\]"}
     }
@@ -75,7 +75,7 @@ proc ports_of {module} {
 }
 
 proc check_part {part} {
-    need {$part eq "xc7z020clg400-1"} "unknown part $part"
+    need {[regexp {^xc\w+-[\w-]+$} $part]} "unknown part $part"
 }
 
 # Projects, synthesis and implementation

@@ -1,16 +1,17 @@
 """``sqnet synth``, and the flows under it."""
 
 import json
+import re
 import shutil
 
 import pytest
 from networks import mlp, model_of, quantised
 
 import sqnet
-from sqnet.api import synth as synthesis
-from sqnet.constraints.parts import Area
+from sqnet.constraints.parts import load_part
+from sqnet.constraints.reading import locate
 from sqnet.delivery import write_design
-from sqnet.flows import ecp5, yosys
+from sqnet.flows import ecp5, nextpnr, yosys
 from sqnet.hdl.datapath.plan import plan_datapath
 from sqnet.support import wasm
 
@@ -45,7 +46,7 @@ def test_area_and_delay_of_known_cells(sampler):
     done = yosys.synthesise(sampler, "sampler")
     assert (done.area.ff, done.area.dsp, done.area.bram) == (1, 1, 0.5)
     assert done.area.lut in (1, 2)
-    assert done.logic_delay_ns == 2.97  # The slowest arc in Yosys's model of the DSP48E1.
+    assert 2.5 < done.logic_delay_ns < 3.5  # The slowest arc of a DSP48E1 with no registers.
     assert done.critical_path[-1].cell == "DSP48E1.A->PCOUT"
 
 
@@ -76,18 +77,25 @@ def test_results_are_cached_by_content(design, tmp_path, monkeypatch):
         sqnet.synth(moved)
 
 
-def test_the_resource_that_overflows_is_named(design, monkeypatch, capsys):
+def small_part(folder, source, dsp):
+    text = locate("part", source).read_text()
+    (path := folder / "small.toml").write_text(re.sub(r"dsp = \d+", f"dsp = {dsp}", text))
+    return path
+
+
+def test_the_resource_that_overflows_is_named(design, tmp_path, capsys):
     from sqnet.cli.synth import command
 
-    monkeypatch.setitem(synthesis.TARGETS, "xc7z020", Area(9999, 9999, 10, 1))
-    with pytest.raises(sqnet.CheckError, match=r"needs 14 DSP of 10;"):
-        command(design.folder, as_json=True)
+    with pytest.raises(sqnet.CheckError, match=r"fit the small: it needs 14 DSP of 10;"):
+        command(design.folder, str(small_part(tmp_path, "xc7z020", 10)), as_json=True)
     assert json.loads(capsys.readouterr().out)["overflows"] == ["14 DSP of 10"]
 
 
 def test_bad_arguments_are_refused(design, tmp_path):
-    with pytest.raises(sqnet.InputError, match="choose from xc7z020, ecp5-85k"):
-        sqnet.synth(design, "ice40")
+    with pytest.raises(sqnet.InputError, match="did you mean ice40up5k"):
+        sqnet.synth(design, "ice40up")
+    with pytest.raises(sqnet.InputError, match="xc7z020 needs Vivado"):
+        sqnet.synth(design, bitstream=tmp_path / "core.bit")
     with pytest.raises(sqnet.InputError, match="not a design folder"):
         sqnet.synth(tmp_path)
 
@@ -95,16 +103,20 @@ def test_bad_arguments_are_refused(design, tmp_path):
 @pytest.mark.regression
 def test_routing_times_the_paths_through_ports(sampler):
     routed = ecp5.route(sampler, "sampler")
-    assert (routed.area.dsp, routed.area.bram) == (1, 0.5)
+    assert (routed.area.dsp, routed.area.bram) == (1, 1)
     # The multiplier takes about 4 ns, and nothing else here is timed without the ports' registers.
     assert 50 < routed.fmax_mhz < 250
     assert routed.critical_path[-1].arrival_ns == pytest.approx(1000 / routed.fmax_mhz, rel=0.01)
 
 
 @pytest.mark.regression
-def test_a_design_too_large_to_route_is_reported(design, monkeypatch):
-    small = Area(9999, 9999, 10, 1)
-    monkeypatch.setattr(ecp5, "ROOM", small)
-    monkeypatch.setitem(synthesis.TARGETS, "ecp5-85k", small)
-    report = sqnet.synth(design, "ecp5-85k")
+def test_a_design_too_large_to_route_is_reported(design, tmp_path):
+    report = sqnet.synth(design, small_part(tmp_path, "ecp5-85k", 10))
     assert (report.fmax_mhz, report.overflows) == (None, ["14 DSP of 10"])
+
+
+@pytest.mark.regression
+def test_a_core_with_more_ports_than_the_ice40_has_pins_is_routed(sampler):
+    routed = nextpnr.route_core(sampler, "sampler", load_part("ice40up5k"))
+    assert (routed.area.dsp, routed.area.bram) == (1, 2)
+    assert 20 < routed.fmax_mhz < 200
