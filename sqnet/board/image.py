@@ -22,6 +22,7 @@ def weights_image(design: Design, model: Model, graph: QuantGraph) -> bytes:
     inputs, and the driver then sends zeros for the rest.
     """
     shape = model.graph.input_shape
+    unnamed: Any = [None] * shape.channels
     description = {
         "format": FORMAT,
         "version": VERSION,
@@ -30,7 +31,7 @@ def weights_image(design: Design, model: Model, graph: QuantGraph) -> bytes:
             "labels": model.labels,
             "shape": shape,
             "reader": dict(model.reader),
-            "features": model.info.features or [None] * shape.channels,
+            "features": model.info.features or unnamed,
             "layout": model.info.layout,
             "softmax": model.softmax,
             "synthetic": model.info.synthetic,

@@ -33,6 +33,7 @@ class Dma:
         #: Faults to inject: transfers that never end, and a status with which the next one does.
         self.stuck, self.fault = False, 0
         self._tasks: list[Task[None]] = []
+        self._destination: np.ndarray | None
         self._changed, self._moved_ps = Event(), 0.0
         self._reset()
 
@@ -81,7 +82,7 @@ class Dma:
         self._has_sent = False
         #: The received words that no transfer has taken yet, each with its tlast.
         self._words: list[tuple[int, bool]] = []
-        self._destination: np.ndarray | None = None
+        self._destination = None
         self._room = Event()
         self._dut.s_axis_tvalid.value = 0
         self._tasks = [cocotb.start_soon(self._receive())]
