@@ -99,8 +99,8 @@ class Activation:
     @property
     def is_probability(self) -> bool:
         """Whether it rises from 0 to 1, and passes ½ where its input passes zero."""
-        if not self.curve:
-            return self.kind in ("sigmoid", "logsqnl", "step")
+        if not self.curve or self.name == "sigmoid":
+            return self.name in ("sigmoid", "logsqnl", "step")
         x, y = self.curve.x, self.curve.y
         landmarks = [y[0], np.interp(0, x, y), y[-1]]
         rises = (np.diff(y) >= -CURVE_TOLERANCE).all()

@@ -97,7 +97,7 @@ def _likeliest_kind(graph: Graph[Node]) -> OutputKind:
     narrows = any(shape.size < size for shape in graph.shapes.values())
     if size == graph.input_shape.size >= _SHORTEST_RECONSTRUCTION and narrows:
         return Values()
-    if size > 1 and activation == Activation("sigmoid"):
+    if size > 1 and activation and activation.name == "sigmoid":
         return MultiLabel()
     return Classes()
 

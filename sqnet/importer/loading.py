@@ -55,9 +55,18 @@ def _read_file(source: Any) -> Model:
     for suffixes, exporter in _EXPORTERS.items():
         if source.suffix.lower() in suffixes:
             raise InputError(f"only ONNX and TFLite files are read; export it with {exporter}")
+    with source.open("rb") as file:
+        is_tflite = source.suffix.lower() == ".tflite" or file.read(8)[4:] == b"TFL3"
+    if is_tflite:
+        from sqnet.importer.tflite.reading import read_tflite
+
+        return read_tflite(source)
     from sqnet.importer import files, parsing, stored
+    from sqnet.importer.quantised.reading import is_quantised, read_quantised
 
     proto = parsing.parse(source)
+    if is_quantised(proto):
+        return read_quantised(proto)
     return stored.read_stored(proto) if stored.is_stored(proto) else files.read_float(proto)
 
 

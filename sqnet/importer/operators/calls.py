@@ -17,7 +17,10 @@ class Call:
         self.node, self.opsets = node, opsets
         standard = node.domain in ("", "ai.onnx", "ai.onnx.ml")
         self.kind = node.op_type if standard else f"{node.domain}.{node.op_type}"
-        self.origin = f"{self.kind} {node.name or node.output[0]!r}"
+        self.origin = f"{node.op_type} {node.name or node.output[0]!r}"
+        # A graph that was made from another format names its nodes in that format's words.
+        if node.doc_string.startswith("origin:"):
+            self.origin = node.doc_string.removeprefix("origin:").strip()
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
