@@ -28,7 +28,8 @@ test: setup lint
 	$(BIN)/pytest -n $(JOBS) --junitxml build/test.xml
 
 regression: setup
-	$(BIN)/pytest -n $(JOBS) -m regression --junitxml build/regression.xml
+	$(BIN)/pytest -n $(JOBS) -m regression -p resuming --resume build/regression \
+		--junitxml build/regression.xml
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

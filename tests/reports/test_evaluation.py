@@ -39,8 +39,11 @@ def test_training_rows_are_never_scored_unsaid(wbc_design):
 def test_clipping_is_counted_and_swapped_classes_are_noticed(wbc_design):
     data = load("wbc")
     x = data.samples(range(100))[:, 0, 0] * 1.001
-    assert "below chance" in sqnet.evaluate(wbc_design, (x, 1 - data.y[:100]))["notes"][0]
-    result = sqnet.evaluate(wbc_design, (np.full((2, 30), 1e6), [0, 1]))
+    other, swapped = sqnet.evaluate(wbc_design, (x, 1 - data.y[:100]))["notes"]
+    assert "not the data set" in other and "below chance" in swapped
+    x = np.tile(x.mean(axis=0), (20, 1))
+    x[:2] = 1e6
+    result = sqnet.evaluate(wbc_design, (x, np.arange(20) % 2))
     assert (result["split"], result["layers"][0]["clipped"]) == ("all", 60)
 
 
