@@ -42,7 +42,8 @@ def test_engines_agree_in_a_moved_folder(wbc_design, sqnet_cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("x", "message"), [(np.full((2, 30), np.nan), "row 1 has no features"), (np.ones((2, 29)), "30 features")]
+    ("x", "message"),
+    [(np.full((2, 30), np.nan), "row 1 has no features"), (np.ones((2, 29)), "30 features")],
 )
 def test_bad_samples_are_refused(wbc_design, x, message):
     with pytest.raises(sqnet.InputError, match=message):
