@@ -21,7 +21,7 @@ from sqnet.delivery import DEFAULT_TOP, FORMATS_FILE, write_design
 from sqnet.graph.design import MANIFEST, Design, Details
 from sqnet.graph.errors import InputError
 from sqnet.hdl.names import check_top
-from sqnet.hdl.planning import Hardware, plan
+from sqnet.hdl.planning import Hardware, check_fit, plan
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import check_widths, quantise
@@ -70,7 +70,17 @@ def generate(
     The folder holds none of ``data`` unless ``self_test_data`` asks for a few samples.
     """
     options = _options(locals() | reading)
-    hardware = Hardware(sharing, multipliers, fit, weights, pipeline)
+    hardware = Hardware(
+        sharing,
+        multipliers,
+        fit,
+        weights,
+        pipeline,
+        part=part,
+        max_cycles=max_cycles,
+        stages=stages,
+        board=board,
+    )
     widths = Widths(input_bits, weight_bits, act_bits, formats)
     check_top(top)
     check_board(board, clock_mhz, self_test=self_test_data)
@@ -95,12 +105,14 @@ def generate(
     if not quantisation.acceptable:
         log.warning("At these word lengths, fixed point %s", quantisation.comparison)
     planned = plan(quantisation.graph, hardware)
+    check_fit(planned, hardware)
     return write_design(
         quantisation.model,
         planned,
         output,
         top=top,
         details=Details(command_line(_plain(model), options), options, quantisation.report()),
+        part=hardware.target,
         board=board,
         clock_mhz=clock_mhz,
         self_test=self_test,

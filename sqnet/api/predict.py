@@ -51,6 +51,7 @@ def predict(
     if port is not None:
         from sqnet.board import hosting  # Amaranth is slow to import
 
+        hosting.check_port(design)
         model = hosting.loaded_model(design, weights)
     dataset = read_inputs(inputs, model, **reading)
     if model.info.synthetic:

@@ -114,7 +114,7 @@ def _describe(design: Any) -> str:
             f"Output:    {_result(design)}",
             f"Hardware:  {details.hardware['text']}",
             f"Cycles:    latency {timing.latency_cycles:,}, interval {timing.interval_cycles:,}",
-            f"Estimated: {', '.join(cells)}",
+            f"Estimated: {', '.join(cells)} on the {details.part}",
             f"Verilog:   {', '.join(map(str, design.source_paths))}",
         ]
     )
