@@ -33,7 +33,7 @@ class SerialBoard(Driver):
         port: Any,
         weights: str | os.PathLike[str] | Image | None = None,
         *,
-        timeout: float = 2,
+        timeout: float = 5,
     ) -> None:
         super().__init__(Image.read(weights or Path(__file__).parent.parent / "weights.npz"))
         if not self._hardware.get("serial"):

@@ -49,7 +49,7 @@ def read_sources(sources: Sequence[PathLike], top: str) -> tuple[str, dict[str, 
     """The start of a script that reads ``sources``, and the inputs to run it on."""
     check_top(top)
     inputs = {f"source{i}.v": Path(source).read_bytes() for i, source in enumerate(sources)}
-    return f"read_verilog {' '.join(inputs)}; hierarchy -check -top {top}", inputs
+    return f"read_verilog {' '.join(inputs)}; hierarchy -top {top}", inputs
 
 
 def netlist(
