@@ -14,7 +14,7 @@ from sqnet.hdl.lib.words import Bounds, signed_digits
 TILE = 32
 #: It works in float32.
 LARGEST_SOLVED_WEIGHT = 1 << 20
-#: What a bit costs in a `Sum`, where a bit of a pair's adder costs one LUT.
+#: What a bit costs in a sum, where a bit of a pair's adder costs one LUT.
 LUTS_PER_BIT = 0.7
 
 
@@ -80,7 +80,7 @@ def _digits(tile: np.ndarray, top: int) -> list[list[Part]]:
 
 
 def _solved(tile: np.ndarray, top: int) -> list[list[Part]]:
-    """alkaid's adder graph, with all but the first adder on each path left to a `Sum`."""
+    """alkaid's adder graph, with all but the first adder on each path left to a sum."""
     from alkaid.cmvm import cmvm_solve
 
     kernel = np.ascontiguousarray(tile, np.float32)

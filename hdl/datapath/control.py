@@ -3,28 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
-from sqnet.graph.interface import Ports
-from sqnet.hdl.lib.stages import Stages
+from sqnet.constraints.area import Area
+from sqnet.constraints.families import Family
 
 
 def hold_result(m: Module, o: Any, accepted: Value, result: Value) -> tuple[Value, Value]:
     """Offer ``result`` on ``o`` from the next clock. Gives (room for a sample, none inside)."""
-    m.d.comb += o.payload.eq(Stages(m, "held", enable=accepted)(result, "result"))
-    m.d.sync += o.valid.eq(accepted | o.valid & ~o.ready)
+    held = Signal(len(result), name="held_result", reset_less=True)
+    with m.If(accepted):
+        m.d.sync += held.eq(result)
+    m.d.comb += o.payload.eq(held)
+    m.d.sync += o.valid.eq(accepted | (o.valid & ~o.ready))
     return o.ready | ~o.valid, ~o.valid
 
 
 def valid_chain(m: Module, accepted: Value, depth: int) -> Sequence[Value]:
     """For each stage from 0 to ``depth``, whether it holds a sample."""
     occupied = Signal(depth)
-    m.d.sync += occupied.eq(occupied << 1 | accepted)
+    m.d.sync += occupied.eq(Cat(accepted, occupied))
     return [accepted, *occupied]
 
 
-def queue_results(m: Module, o: Any, valid: Sequence[Value], result: Value) -> tuple[Value, Value]:
+def queue_results(
+    m: Module, o: Any, valid: Sequence[Value], result: Value, family: Family
+) -> tuple[Value, Value]:
     """Queue the results that leave a pipeline. Gives (room for a sample, none inside).
 
     A sample books its place as it enters, so the pipeline needs no enable, which would be its
@@ -36,22 +41,32 @@ def queue_results(m: Module, o: Any, valid: Sequence[Value], result: Value) -> t
         with m.If(step):
             m.d.sync += pointer.eq(pointer + 1)
 
-    style = {"ram_style": "distributed"}
+    attributes = family.attributes
+    style = dict(attributes.lut_ram if family.lut_ram.shapes else attributes.registers)
     m.submodules.queue = queue = Memory(shape=len(result), depth=1 << bits, init=[], attrs=style)
     tail, head = queue.write_port(), queue.read_port(domain="comb")
     m.d.comb += [tail.addr.eq(written), tail.data.eq(result), tail.en.eq(valid[-1])]
     m.d.comb += [head.addr.eq(read), o.payload.eq(head.data), o.valid.eq(written != read)]
-    return booked != read ^ 1 << bits, booked == read
+    # The pointers have a bit more than the addresses, which differs while the queue is full.
+    is_full = booked == Cat(read[:bits], ~read[bits])
+    return ~is_full, booked == read
 
 
-def tally_control(stages: Stages, ports: Ports, depth: int) -> None:
-    result = ports.scores.end
-    if not stages.registered:
-        stages.count(lut=4, ff=result + 2)
-        return
-    bits = _queue_bits(depth)
-    memory = 4 * -(-result // 6) if bits <= 5 else 4 * -(-result // 3) << bits - 6
-    stages.count(lut=memory + 3 * bits + 4, ff=4 * bits + depth + ports.values.end + 6)
+def control_area(result_bits: int, latency: int, family: Family) -> Area:
+    """For a result of which so many bits vary."""
+    if latency == 1:
+        return Area(lut=4, ff=result_bits + 2)
+    bits = _queue_bits(latency - 1)
+    depth = 1 << bits
+    pointers = Area(lut=3 * bits + 6, ff=3 * (bits + 1) + latency)
+    if not family.lut_ram.shapes:  # Registers, a decoder, and two LUTs for each three choices.
+        return pointers + Area(lut=depth + result_bits * depth * 2 // 3, ff=result_bits * depth)
+    luts = min(
+        -(-depth // shape.depth) * -(-result_bits // shape.width) * shape.cost
+        + (result_bits if depth > shape.depth else 0)
+        for shape in family.lut_ram.shapes
+    )
+    return pointers + Area(lut=round(luts))
 
 
 def _queue_bits(depth: int) -> int:

@@ -1,97 +1,81 @@
 """The datapath: a dense network laid out in space, taking one sample per clock."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 
 from sqnet.graph.interface import Ports
 from sqnet.graph.network import INPUT
+from sqnet.graph.quantised import QuantGraph
+from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.core import Core
 from sqnet.hdl.datapath.control import hold_result, queue_results, valid_chain
-from sqnet.hdl.datapath.totals import Vector
-from sqnet.hdl.datapath.weights import weight_registers
-from sqnet.hdl.lib.decide import decide
-from sqnet.hdl.lib.finish import finish
-from sqnet.hdl.lib.stages import Stages
+from sqnet.hdl.datapath.network import Network
+from sqnet.hdl.datapath.pipeline import Pipeline
+from sqnet.hdl.datapath.schedule import Schedule
+from sqnet.hdl.datapath.weights import Weights
 from sqnet.hdl.lib.words import resize, shape_of
-
-if TYPE_CHECKING:
-    from sqnet.hdl.datapath.plan import DatapathPlan
+from sqnet.hdl.names import Namespace
 
 
 class Datapath(Core):
     """In one cycle, the only register on a sample's way is the one that holds its result."""
 
-    def __init__(self, plan: "DatapathPlan") -> None:
-        self._plan = plan
-        super().__init__(plan.graph, plan.weight_map)
+    def __init__(
+        self,
+        graph: QuantGraph,
+        weight_map: WeightMap | None,
+        network: Network,
+        schedule: Schedule,
+        weights: Weights | None,
+    ) -> None:
+        self._graph, self._network, self._schedule = graph, network, schedule
+        self._weights = weights
+        super().__init__(graph, weight_map)
 
     def elaborate(self, platform: Any) -> Module:
-        m, plan = Module(), self._plan
+        m, circuit, latency = Module(), self._network.circuit, self._schedule.latency
+        registers = self._weights.registers() if self._weights else {}
+        pipeline = Pipeline(circuit, self._schedule, registers)
         accepted, running = Signal(), Signal()
         m.d.comb += accepted.eq(self.i.valid & self.i.ready)
+        m.d.sync += running.eq(1)
 
-        parameters: dict[str, list[Value]] = {}
-        loaded: Value = Const(1)
-        if plan.weight_map:
-            parameters, loaded = weight_registers(
-                m, plan.graph, plan.weight_map, self.w, plan.pipeline
-            )
-        m.d.sync += running.eq(loaded)
-
-        tensors, result = self._network(m, parameters)
-        if plan.pipeline:
-            valid = valid_chain(m, accepted, plan.depth)
-            room, empty = queue_results(m, self.o, valid, result)
-        else:
-            valid = [accepted] * (plan.depth + 1)
+        self._feed(m, pipeline)
+        result = self._result(m, pipeline)
+        if latency == 1:
+            valid = [accepted]
             room, empty = hold_result(m, self.o, accepted, result)
+        else:
+            valid = [*valid_chain(m, accepted, latency - 1)]
+            room, empty = queue_results(m, self.o, valid, result, circuit.family)
 
-        if plan.weight_map:
+        if self._weights:
+            m.submodules.weights = port = Module()
+            settled = self._weights.build(port, pipeline.modules, registers, self.w)
             m.d.comb += self.w.ready.eq(running & empty)
-            room &= ~self.w.en
+            room &= settled & ~self.w.en
         m.d.comb += self.i.ready.eq(running & room)
-        for layer in plan.graph.nodes:
-            self.probes[layer.name] = valid[plan.ready[layer.name]], Cat(tensors[layer.name])
+
+        for layer in self._graph.nodes:
+            words = self._network.tensors[layer.name]
+            stage = pipeline.ready(words)
+            codes = [resize(pipeline.value(word, stage), shape_of(layer.out)) for word in words]
+            self.probes[layer.name] = valid[stage], Cat(codes)
+        names = Namespace("weights", "queue")
+        for name, module in pipeline.modules.items():
+            m.submodules[names.claim("inputs" if name == INPUT else name)] = module
         return m
 
-    def _network(
-        self, m: Module, parameters: dict[str, list[Value]]
-    ) -> tuple[dict[str, Vector], Value]:
-        """Every tensor, and the output beat at the plan's last stage."""
-        plan, graph = self._plan, self._plan.graph
-        fmt, stages = graph.input_format, Stages(m, INPUT, registered=plan.pipeline)
-        tensors: dict[str, Vector] = {
-            INPUT: [
-                stages(resize(self.i.p.data.word_select(i, fmt.bits), shape_of(fmt)), str(i))
-                for i in range(graph.input_shape.channels)
-            ]
-        }
-        for step in plan.steps:
-            layer, offset = step.layer, step.totals.offset
-            stages = Stages(m, layer.name, registered=plan.pipeline)
-            inputs = [
-                [
-                    stages.delay(x, step.start - plan.ready[name], f"{name}_{i}")
-                    for i, x in enumerate(tensors[name])
-                ]
-                for name in layer.inputs
-            ]
-            totals = step.totals.build(stages, inputs, parameters.get(layer.name, []))
-            totals = [stages.wire(total, f"n{n}_total") for n, total in enumerate(totals)]
-            frac, rounding = graph.total_frac(layer), graph.rounding
-            tensors[layer.name] = [
-                finish(
-                    stages.named(f"n{n}"), x, frac, layer, rounding, soft=step.soft, offset=offset
-                )
-                for n, x in enumerate(totals)
-            ]
+    def _feed(self, m: Module, pipeline: Pipeline) -> None:
+        bits, count = self._graph.input_format.bits, self._graph.input_shape.channels
+        fields = [self.i.p.data[i * bits : (i + 1) * bits] for i in range(count)]
+        for cell, field in zip(self._network.circuit.cells, [*fields, self.i.p.last], strict=False):
+            m.d.comb += pipeline.signal(cell.outputs[0]).eq(field)
 
-        stages, ports = Stages(m, "result", registered=plan.pipeline), Ports.of(graph)
-        label = stages.delay(
-            decide(stages, totals, threshold=offset), plan.depth - plan.decided, "label"
-        )
-        scores = stages.delay(Cat(tensors[layer.name]), plan.depth - step.end, "scores")
-        never_bad, padding = Const(0, 1), Const(0, ports.output_bits - ports.scores.end)
-        last = stages.delay(self.i.p.last, plan.depth, "last")
-        return tensors, Cat(label, never_bad, scores, padding, last)
+    def _result(self, m: Module, pipeline: Pipeline) -> Value:
+        """The output's payload, in the last stage."""
+        (word,), ports = self._network.circuit.cells[-1].inputs, Ports.of(self._graph)
+        result = Signal(len(word))
+        m.d.comb += result.eq(pipeline.value(word, self._schedule.latency - 1))
+        return Cat(result[:-1], Const(0, ports.output_bits - ports.scores.end), result[-1])

@@ -1,68 +1,167 @@
-"""Reloadable parameters: a register each, filled from a ROM at power-up and then by the port.
+"""Reloadable parameters: a register each, written through the weight port.
 
-Synthesis moves a weight's register into its DSP only if it starts at zero, hence the ROM. Nothing
-here but the loader's counter has a reset, so reloaded weights outlive one.
+Synthesis moves a weight's register into its DSP only if it starts at zero. So where DSPs hold
+them, the port writes to a *store* in LUT RAM, which starts with the trained weights. After power-up
+and after a write, the store is copied to the registers a row each clock. That also takes one
+decoder for each row, not for each weight.
+
+Nothing here but the row counter has a reset, so reloaded weights outlive one.
 """
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib.memory import Memory
 
-from sqnet.graph.ops import Linear
-from sqnet.graph.quantised import QuantGraph
+from sqnet.constraints.area import Area
 from sqnet.graph.weight_map import WeightMap
-from sqnet.hdl.datapath.totals import matrix
-from sqnet.hdl.lib.rom import rom
-from sqnet.hdl.lib.stages import Stages
-from sqnet.hdl.lib.words import resize, shape_of
+from sqnet.hdl.datapath.circuit import Circuit, Parameter
+from sqnet.hdl.datapath.words import Net
+from sqnet.hdl.lib.words import resize
 
-#: Addresses are decoded by row and column, so that each register's enable is one LUT.
-COLUMN_BITS = 4
+#: Of a LUT RAM with one address, at its least depth.
+SINGLE_PORT_BITS_PER_LUT = 2
 
-
-def weight_registers(
-    m: Module, graph: QuantGraph, weight_map: WeightMap, port: Any, pipeline: bool
-) -> tuple[dict[str, list[Value]], Value]:
-    """Each `Linear` layer's weights and then biases, and a flag that they have been loaded."""
-    stages = Stages(m, "write", registered=pipeline)
-    trained = weight_map.image(graph)[:, 1]
-    place, loaded = Signal(weight_map.address_bits), Signal(reset_less=True)
-    with m.If(~loaded):
-        m.d.sync += [place.eq(place + 1), loaded.eq(place == len(trained) - 1)]
-    word = rom(Stages(m, "trained", registered=False), trained, place, "weight")
-
-    enable = stages.wire(~loaded | port.en & port.ready, "enable")
-    address = stages.wire(Mux(loaded, port.addr, place), "address")
-    data = stages(resize(Mux(loaded, port.data, word), port.data.shape()), "data")
-    column, row = address[:COLUMN_BITS], address[COLUMN_BITS:]
-    columns = [stages(column == i, f"column{i}") for i in range(1 << len(column))]
-    row_count = (len(trained) - 1 >> COLUMN_BITS) + 1
-    rows = [stages(enable & (row == i), f"row{i}") for i in range(row_count)]
-
-    registers: dict[str, list[Value]] = {}
-    for layer in graph.nodes:
-        if isinstance(layer.op, Linear):
-            for what, addresses, fmt in (
-                ("weight", weight_map.weights[layer.name][matrix(layer)], layer.weight_format),
-                ("bias", weight_map.biases[layer.name], layer.bias_format),
-            ):
-                assert fmt
-                for i, at in enumerate(addresses.ravel().tolist()):
-                    chosen = rows[at >> COLUMN_BITS] & columns[at % len(columns)]
-                    store = Stages(m, layer.name, enable=chosen)
-                    held = store(resize(data, shape_of(fmt)), f"{what}{i}")
-                    registers.setdefault(layer.name, []).append(held)
-    return registers, loaded
+K = TypeVar("K")
 
 
-def tally_weights(stages: Stages, graph: QuantGraph, weight_map: WeightMap) -> None:
-    count = 0
-    for layer in graph.nodes:
-        if isinstance(layer.op, Linear):
-            assert layer.weight_format and layer.bias_format
-            count += graph.parameters(layer)
-            bias_bits = layer.op.bias.size * layer.bias_format.bits
-            stages.count(lut=layer.op.weight.size * layer.weight_format.bits / 40, ff=bias_bits)
-    lines = min(count, 1 << COLUMN_BITS) + (count >> COLUMN_BITS) + 1 + weight_map.data_bits
-    stages.count(lut=count + lines + weight_map.address_bits + 4)
-    stages.count(ff=weight_map.address_bits + 1 + lines * stages.registered)
+class Weights:
+    """``circuit``'s parameters. In a pipeline, writes are ``registered`` as they arrive."""
+
+    def __init__(self, circuit: Circuit, addresses: WeightMap, *, registered: bool) -> None:
+        self._family, self._addresses, self._registered = circuit.family, addresses, registered
+        self._cells = circuit.cells
+        has_store = self._family.dsp.cascade and bool(self._family.lut_ram.shapes)
+        self._stored = [p for p in circuit.parameters if has_store and not p.is_bias]
+        self._direct = [p for p in circuit.parameters if not has_store or p.is_bias]
+        self._column_bits, self._rows = 0, 0
+        if self._stored:
+            top = max(parameter.address for parameter in self._stored)
+            self._column_bits = (top // self._family.lut_ram.shapes[0].depth).bit_length()
+            self._rows = (top >> self._column_bits) + 1
+
+    @property
+    def settling_cycles(self) -> int:
+        """From a write, or from power-up, until the registers are right; at most."""
+        return self._rows + 1
+
+    @property
+    def area(self) -> Area:
+        port = self._addresses
+        factors = [word for cell in self._cells if cell.dsps for word in cell.inputs]
+        in_dsps = {word.bits[0].net for word in factors} if self._family.dsp.packed else set()
+        in_fabric = self._direct + [p for p in self._stored if p.net not in in_dsps]
+        ffs = sum(parameter.net.shape.width for parameter in in_fabric)
+        if self._registered:
+            ffs += port.address_bits + port.data_bits + 1
+        # A LUT enables each register, from decoders of half the address each.
+        decoders = min(2 << (port.address_bits // 2), len(self._direct))
+        adders = {(p.addend, p.net.shape.width) for p in self._direct if p.addend}
+        luts = len(self._direct) + decoders + sum(addend.bit_count() for addend, _ in adders) // 2
+        if self._stored:
+            row_bits = (self._rows - 1).bit_length()
+            for column in self._columns().values():
+                width = max(parameter.net.shape.width for parameter in column)
+                luts += -(-width // SINGLE_PORT_BITS_PER_LUT) + 1
+            luts += self._rows + 2 * row_bits + 3
+            ffs += row_bits + 1
+        return Area(lut=luts, ff=ffs)
+
+    def registers(self) -> dict[Net, Signal]:
+        """A new signal for each parameter's net."""
+        starts = dict.fromkeys(self._stored, 0) | {p: _held(p, p.code) for p in self._direct}
+        return {
+            p.net: Signal(p.net.shape, name=p.net.name, init=_wrapped(start, p), reset_less=True)
+            for p, start in starts.items()
+        }
+
+    def build(
+        self, m: Module, layers: Mapping[str, Module], registers: Mapping[Net, Signal], port: Any
+    ) -> Value:
+        """Drive ``registers`` in their ``layers``. Gives a flag that all of them are up to date."""
+        enable = Signal(name="write_enable", reset_less=True)
+        address = Signal(len(port.addr), name="write_address", reset_less=True)
+        data = Signal(len(port.data), name="write_data", reset_less=True)
+        m.d["sync" if self._registered else "comb"] += [
+            enable.eq(port.en & port.ready),
+            address.eq(port.addr),
+            data.eq(port.data),
+        ]
+        for name, parameters in _grouped(self._direct, lambda p: p.layer).items():
+            layer = layers[name]
+            with layer.If(enable):
+                for p in parameters:
+                    with layer.If(address == p.address):
+                        layer.d.sync += registers[p.net].eq(_held(p, resize(data, p.shape)))
+        if not self._stored:
+            return ~enable
+
+        row, loaded = Signal(range(self._rows), name="copied_row"), Signal(reset_less=True)
+        with m.If(enable):
+            m.d.sync += [row.eq(0), loaded.eq(0)]
+        with m.Elif(~loaded):
+            m.d.sync += [row.eq(row + 1), loaded.eq(row == self._rows - 1)]
+        words = self._store(m, enable, address, data, row)
+        for name, parameters in _grouped(self._stored, lambda p: p.layer).items():
+            layer = layers[name]
+            with layer.If(~loaded):
+                for index, in_row in _grouped(parameters, self._row).items():
+                    with layer.If(row == index):
+                        for p in in_row:
+                            layer.d.sync += registers[p.net].eq(_held(p, words[self._column(p)]))
+        return loaded & ~enable
+
+    def _store(
+        self, m: Module, enable: Value, address: Value, data: Value, row: Value
+    ) -> dict[int, Value]:
+        """Each column's word in ``row``."""
+        place = Signal(range(self._rows), name="store_row")
+        m.d.comb += place.eq(Mux(enable, address[self._column_bits :], row))
+        in_range = address[self._column_bits + len(place) :] == 0
+        words = {}
+        for index, column in self._columns().items():
+            width = max(parameter.shape.width for parameter in column)
+            init = [0] * (1 << len(place))
+            for parameter in column:
+                init[self._row(parameter)] = parameter.code % (1 << width)
+            attributes = dict(self._family.attributes.lut_ram)
+            store = Memory(shape=width, depth=len(init), init=init, attrs=attributes)
+            m.submodules[f"column{index}"] = store
+            write, read = store.write_port(), store.read_port(domain="comb")
+            read.data.name = f"column{index}_word"
+            chosen = enable & in_range & (address[: self._column_bits] == index)
+            m.d.comb += [write.addr.eq(place), write.data.eq(data), write.en.eq(chosen)]
+            m.d.comb += read.addr.eq(place)
+            words[index] = read.data
+        return words
+
+    def _row(self, parameter: Parameter) -> int:
+        return parameter.address >> self._column_bits
+
+    def _column(self, parameter: Parameter) -> int:
+        return parameter.address % (1 << self._column_bits)
+
+    def _columns(self) -> dict[int, list[Parameter]]:
+        return _grouped(self._stored, self._column)
+
+
+def _held(parameter: Parameter, code: Any) -> Any:
+    """What a register takes for ``code``, be it a number or a value."""
+    if parameter.dropped:
+        return code >> parameter.dropped
+    return code + parameter.addend if parameter.addend else code
+
+
+def _wrapped(code: int, parameter: Parameter) -> int:
+    return Const(code, parameter.net.shape).value
+
+
+def _grouped(
+    parameters: list[Parameter], key: Callable[[Parameter], K]
+) -> dict[K, list[Parameter]]:
+    groups = defaultdict(list)
+    for parameter in parameters:
+        groups[key(parameter)].append(parameter)
+    return groups

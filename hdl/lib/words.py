@@ -31,6 +31,19 @@ class Bounds(NamedTuple):
     def summed(cls, parts: Iterable["Bounds"]) -> "Bounds":
         return cls(*map(sum, zip((0, 0), *parts, strict=True)))
 
+    @classmethod
+    def spanning(cls, shape: Shape) -> "Bounds":
+        return cls.of(Format(shape.width, 0, shape.signed))
+
+    def clip(self, code: int) -> int:
+        return min(max(code, self.low), self.high)
+
+    def hull(self, other: "Bounds") -> "Bounds":
+        return Bounds(min(self.low, other.low), max(self.high, other.high))
+
+    def product(self, other: "Bounds") -> "Bounds":
+        return self.times(other.low).hull(self.times(other.high))
+
     @property
     def shape(self) -> Shape:
         return holding(*self)
