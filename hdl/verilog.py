@@ -105,32 +105,6 @@ def expose_ports(m: Module, inner: Mapping[str, Port]) -> dict[str, Signal]:
     return ports
 
 
-def axi_ports(core: Core) -> dict[str, Value]:
-    """The signals of ``core`` by the names of its Verilog ports."""
-    ports = stream_ports("s_axis", core.i) | stream_ports("m_axis", core.o)
-    if "w" in core.signature.members:
-        ports |= {f"w_{name}": getattr(core.w, name) for name in ("addr", "data", "en", "ready")}
-    return ports
-
-
-def stream_ports(bus: str, stream: Any) -> dict[str, Value]:
-    parts = {"data": stream.p.data, "valid": stream.valid, "ready": stream.ready}
-    return {f"{bus}_t{name}": value for name, value in (parts | {"last": stream.p.last}).items()}
-
-
-def expose(m: Module, inner: Mapping[str, Value]) -> dict[str, Signal]:
-    """A port for each of the AXI signals in ``inner``, connected to it."""
-    ports = {name: Signal(len(value), name=name) for name, value in inner.items()}
-    for name, value in inner.items():
-        m.d.comb += ports[name].eq(value) if is_output(name) else value.eq(ports[name])
-    return ports
-
-
-def is_output(port: str) -> bool:
-    """Whether a module drives its ``port``. Responses and ready run against the rest of a bus."""
-    return port.startswith(("m_", "s_axi_r", "s_axi_b")) != port.endswith("ready")
-
-
 def axi_clock(m: Module) -> dict[str, Signal]:
     """Run ``m``'s sync domain from new ports ``aclk`` and ``aresetn``."""
     m.domains.sync = sync = ClockDomain()
