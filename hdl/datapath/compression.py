@@ -24,7 +24,7 @@ Heights = tuple[int, ...]
 #: The most bits that one LUT counts, with no carry chain.
 COUNTER_BITS = 6
 #: How many LUTs a sum may spend to save a nanosecond: ordinarily, and in a hurry.
-LUTS_PER_NS, HURRIED_LUTS_PER_NS = 6, 60
+LUTS_PER_NS, HURRIED_LUTS_PER_NS = 6, 150
 #: Above this height there is no choice worth the search.
 TALLEST_SEARCHED = 24
 

@@ -102,7 +102,7 @@ def reloadable_total(
 def _synapses(
     graph: QuantGraph, layer: Layer, x: Sequence[Word], neuron: int
 ) -> list[tuple[tuple[int, ...], int, Word]]:
-    """For each weight of ``neuron`` that can matter: its place, its input's index and that input."""
+    """Each weight of ``neuron`` that can matter: its place, its input's index and that input."""
     op = layer.op
     assert isinstance(op, Linear)
     count, real = op.weight.shape[2], real_tap(op.window)

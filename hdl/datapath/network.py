@@ -44,7 +44,7 @@ Vector = Sequence[Word]
 class Network:
     """``circuit`` begins with a cell for each input value and one for ``last``.
 
-    Its last cell reads the result: the fields of `Ports` up to the end of the scores, then ``last``.
+    Its last cell reads the result: the fields of `Ports`, with no padding, then ``last``.
     """
 
     circuit: Circuit

@@ -39,7 +39,7 @@ def times(word: Word, factor: int) -> list[Term]:
 def total(
     circuit: Circuit, name: str, terms: Sequence[Term], constant: int, bounds: Bounds | None = None
 ) -> Word:
-    """The sum of ``terms`` and ``constant``, which may be known to lie within tighter ``bounds``."""
+    """The sum of ``terms`` and ``constant``, which may be known to have tighter ``bounds``."""
     bounds = bounds or Bounds.summed([Bounds(constant, constant), *(term.bounds for term in terms)])
     if len(terms) == 1 and terms[0].sign > 0 and not constant:
         return terms[0].word.shifted(terms[0].shift).within(bounds)
