@@ -1,31 +1,37 @@
 """``sqnet sweep``: the smallest or fastest design that keeps a model's accuracy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sqnet.api.generate import with_labels
-from sqnet.constraints import parts
-from sqnet.data.loading import calibration_data
+import numpy as np
+
+from sqnet.constraints.parts import DEFAULT_PART, load_part
+from sqnet.data.options import Reading
+from sqnet.data.preparing import prepare
+from sqnet.decisions import check_label_order, check_threshold, with_positive, with_threshold
 from sqnet.graph.errors import CheckError, InputError
+from sqnet.graph.network import Model
+from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.planning import Hardware
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.widths import Widths
+from sqnet.support.cache import Store
+from sqnet.support.cores import cores
 from sqnet.support.output import PathLike, check_folder, write_folder
 from sqnet.support.progress import log
 from sqnet.sweeps import choosing, grid, narrowing, report, results
 from sqnet.sweeps.choosing import Constraints
 from sqnet.sweeps.grid import Point, Values
 from sqnet.sweeps.results import Sweep
-from sqnet.sweeps.store import Store
 from sqnet.sweeps.study import Study, validation_rows
 from sqnet.sweeps.table import Table
 from sqnet.sweeps.workers import Cluster, Local
 from sqnet.verification import tools
-from sqnet.verification.building import cores
 
 SCOPES = ("none", "front", "all")
 STORE = ".sweep-cache"
@@ -37,16 +43,19 @@ def sweep(
     output: PathLike,
     *,
     data: Any = None,
-    label: str | int | None = None,
+    kind: str | None = None,
     labels: Sequence[str] | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
     sharing: Values = None,
     multipliers: Values = None,
+    stages: Values = None,
     input_bits: Values = None,
     weight_bits: Values = None,
     act_bits: Values = None,
     weights: str = "reloadable",
     pipeline: bool = False,
-    part: str = parts.DEFAULT_PART,
+    part: PathLike = DEFAULT_PART,
     prefer: str = "smallest",
     per_layer: bool = False,
     synth: str = "none",
@@ -56,78 +65,81 @@ def sweep(
     cluster: str | None = None,
     seed: int = 0,
     check: bool = True,
-    **constraints: float | None,
+    **options: Any,
 ) -> Sweep:
     """Weigh every combination of the axes, and write ``results.csv`` and ``report.html``.
 
-    ``constraints`` are the fields of `Constraints`, such as ``min_agreement`` and ``max_dsp``.
-    ``synth`` and ``verify`` say which points to measure: "none", "front" or "all". With
-    ``check``, a failed point raises `CheckError` once the other points' results are written.
+    ``options`` are the fields of `Constraints`, such as ``min_agreement`` and ``max_dsp``, and
+    the options for reading data, such as ``label``. ``synth`` and ``verify`` say which points to
+    measure: "none", "front" or "all". With ``check``, a failed point raises `CheckError` once the
+    other points' results are written.
     """
-    axes = grid.read_axes(
-        sharing=sharing,
-        multipliers=multipliers,
-        input_bits=input_bits,
-        weight_bits=weight_bits,
-        act_bits=act_bits,
-    )
-    fixed, limits = Hardware(weights=weights, pipeline=pipeline), Constraints(**constraints)  # type: ignore[arg-type]
-    room, folder = parts.part(part), Path(output)
+    reading = {name: options.pop(name) for name in Reading.__annotations__ if name in options}
+    limits, folder = Constraints(**options), Path(output)
+    # The part itself, not its file, which a cluster's workers do not have.
+    fixed = Hardware(weights=weights, pipeline=pipeline, part=load_part(part))
+    sizes = {"sharing": sharing, "multipliers": multipliers, "stages": stages}
+    words = {"input_bits": input_bits, "weight_bits": weight_bits, "act_bits": act_bits}
+    axes = grid.read_axes(fixed, **sizes, **words)
     _check_options(prefer, synth, verify, samples, jobs)
+    check_threshold(threshold)
     if verify != "none" and not cluster:
         tools.find()
 
-    loaded, files = with_labels(load_model(model), labels), {}
-    # The commands must name files, so a model that came as an object is saved.
-    saved = folder / results.MODEL
-    if not (source := _path(model)):
-        source, files[results.MODEL] = str(saved), to_onnx(loaded)
-    elif results.MODEL in check_folder(folder) and Path(source).resolve() == saved.resolve():
-        files[results.MODEL] = saved.read_bytes()
-    check_folder(folder, [results.RESULTS, results.REPORT, *files, *[results.FORMATS] * per_layer])
-    dataset = calibration_data(loaded, data, label, seed)
-    rows, split = validation_rows(dataset, samples, seed)
-    given: dict[str, Any] = {
-        "data": data is not None and (_path(data) or "DATA"),
-        "label": label,
-        "seed": seed,
-    }
-    given["labels"] = labels and ",".join(labels)
+    loaded = load_model(model)
+    came_quantised = isinstance(loaded.graph, QuantGraph)
+    if per_layer and came_quantised:
+        raise InputError("the model came quantised, so --per-layer has no word lengths to choose")
+    source, files = _source(model, loaded, folder)
+    searched = [results.FORMATS] if per_layer else []
+    check_folder(folder, [results.RESULTS, results.REPORT, *files, *searched])
+    loaded, dataset = prepare(loaded, data, kind=kind, labels=labels, seed=seed, **reading)
+    loaded = with_threshold(with_positive(loaded, positive), threshold)
+    limits = limits.suited_to(loaded.graph.kind, options)
+    points = grid.points(axes or grid.default_axes(loaded.graph), fixed, loaded)
+    rows, split = np.zeros(0, int), None
+    if dataset:
+        if labels:
+            check_label_order(loaded, dataset)
+        if positive is not None:
+            dataset = replace(dataset, positive=loaded.positive)
+        rows, split = validation_rows(loaded.graph, dataset, samples, seed)
 
+    common = {"data": None if data is None else _path(data) or "DATA", "kind": kind, **reading}
+    common |= {"labels": labels, "positive": positive, "threshold": threshold, "seed": seed or None}
+    common["part"] = None if part == DEFAULT_PART else _path(part) or fixed.target.name
     with closing(Cluster(cluster) if cluster else Local(jobs or cores())) as workers:
         study = Study(loaded, dataset, rows, seed, Store(folder / STORE), workers)
-        reference = study.float_figures()
-        for option, column, _ in limits.bounds():
-            if reference.get(column, 0) is None:
-                reason = "the samples lack a class" if dataset.y is not None else dataset.unlabelled
-                raise InputError(f"{option} cannot be judged: {reason}")
-        table = Table(study, room, source, {name: value for name, value in given.items() if value})
-        table.add(grid.points(axes, fixed, dense=loaded.graph.is_dense))
-
-        formats = None
+        study.check(limits)
+        table = Table(study, fixed.target.resources, source, _as_text(common))
+        table.add(points)
+        if not axes:
+            table.round_out(fixed, limits)
         if per_layer and (start := choosing.best(table.rows, limits, prefer)):
             point = table.point(start)
             found = narrowing.narrow(study, point.widths, limits)
             table.add([Point(point.hardware, Widths(formats=found), str(folder / results.FORMATS))])
-            formats = found.toml()
-            files[results.FORMATS] = formats.encode()
+            files[results.FORMATS] = found.toml().encode()
         elif per_layer:
             log.warning("No point meets the constraints, so there is none to narrow layer by layer")
         table.choose(limits, prefer, synth, verify)
 
     result = Sweep(
-        folder,
-        table.rows,
-        reference,
-        len(rows),
-        split,
-        dataset.synthetic,
-        part.lower(),
-        limits,
-        prefer,
-        study.ran,
-        study.reused,
+        folder=folder,
+        rows=table.rows,
+        reference=study.float_figures(),
+        samples=len(rows),
+        split=split,
+        synthetic=bool(dataset and dataset.synthetic),
+        kind=loaded.graph.kind.name,
+        came_quantised=came_quantised,
+        target=fixed.target,
+        constraints=limits,
+        prefer=prefer,
+        ran=study.ran,
+        reused=study.reused,
     )
+    formats = files.get(results.FORMATS, b"").decode()
     files[results.RESULTS] = result.csv()
     files[results.REPORT] = report.page(result, Path(source).name, loaded.graph, formats)
     write_folder(folder, files)
@@ -148,6 +160,27 @@ def _check_options(prefer: str, synth: str, verify: str, samples: Any, jobs: Any
         raise InputError(f"--samples must be a whole number from 1 up, not {samples}")
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+
+
+def _source(model: Any, loaded: Model, folder: Path) -> tuple[str, dict[str, bytes]]:
+    """The file that the commands name as the model, and its content if the sweep keeps it."""
+    saved = folder / results.MODEL
+    if source := _path(model):
+        ours = results.MODEL in check_folder(folder) and Path(source).resolve() == saved.resolve()
+        return source, {results.MODEL: saved.read_bytes()} if ours else {}
+    if isinstance(loaded.graph, QuantGraph):
+        return "MODEL", {}
+    return str(saved), {results.MODEL: to_onnx(loaded)}
+
+
+def _as_text(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those that were given, as the command line takes them."""
+    texts = {}
+    for name, value in options.items():
+        if value is not None:
+            several = isinstance(value, Iterable) and not isinstance(value, str)
+            texts[name] = ",".join(map(str, value)) if several else str(value)
+    return texts
 
 
 def _path(source: Any) -> str | None:

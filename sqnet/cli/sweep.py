@@ -1,13 +1,26 @@
 """``sqnet sweep``."""
 
 import logging
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import sqnet
-from sqnet.cli.common import Data, Json, Label, ModelSource, Seed, show, table
+from sqnet.cli.common import (
+    Data,
+    Folder,
+    Json,
+    Labels,
+    ModelSource,
+    Output,
+    Seed,
+    Threshold,
+    folder_and_kind,
+    names,
+    show,
+    table,
+)
+from sqnet.cli.reading import reads_data
 
 if TYPE_CHECKING:
     from sqnet.sweeps.results import Sweep
@@ -20,35 +33,48 @@ Rate = Annotated[float | None, typer.Option(metavar="0..1", help="Constrains the
 Count = Annotated[int | None, typer.Option(help="Constrains the recommendation.")]
 
 
+@reads_data
 def command(
     model: ModelSource,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    folder: Folder = None,
     data: Data = None,
-    label: Label = None,
-    labels: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Class names, in output order.")
+    output: Output = None,
+    labels: Labels = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class that sensitivity is about.")
     ] = None,
+    threshold: Threshold = None,
     sharing: Axis = None,
     multipliers: Axis = None,
+    stages: Axis = None,
     input_bits: Axis = None,
     weight_bits: Axis = None,
     act_bits: Axis = None,
     weights: Annotated[str, typer.Option(help="reloadable or constant.")] = "reloadable",
     pipeline: Annotated[bool, typer.Option("--pipeline", help="Pipeline dense networks.")] = False,
-    part: Annotated[str, typer.Option(help="The part that designs must fit.")] = "xc7z020",
+    part: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="The part that designs are for.")
+    ] = "xc7z020",
     prefer: Annotated[str, typer.Option(help="Recommend the smallest or fastest.")] = "smallest",
-    min_agreement: Rate = 0.99,
+    min_agreement: Annotated[
+        float | None, typer.Option(metavar="0..1", help="With float, in each class. Default: 0.99.")
+    ] = None,
+    max_relative_error: Annotated[
+        float | None, typer.Option(metavar="0..1", help="Of values, against float. Default: 0.01.")
+    ] = None,
     min_accuracy: Rate = None,
     min_sensitivity: Rate = None,
     min_specificity: Rate = None,
+    min_dice: Rate = None,
+    min_r2: Rate = None,
     max_error: Annotated[
-        float | None, typer.Option(metavar="0..1", help="Largest error in a probability.")
+        float | None, typer.Option(help="Largest error in a probability or a value.")
     ] = None,
     max_cycles: Count = None,
     max_lut: Count = None,
     max_ff: Count = None,
     max_dsp: Count = None,
-    max_bram: Annotated[float | None, typer.Option(help="In 36 kbit tiles.")] = None,
+    max_bram: Annotated[float | None, typer.Option(help="In the part's own blocks.")] = None,
     per_layer: Annotated[
         bool, typer.Option("--per-layer", help="Then narrow each layer, and write formats.toml.")
     ] = False,
@@ -63,10 +89,15 @@ def command(
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
-    """Sweep sharing and word lengths, and recommend a design."""
-    options = {name: value for name, value in locals().items() if name != "as_json"}
-    options["labels"] = labels and [name.strip() for name in labels.split(",")]
+    """Sweep sizes and word lengths, and recommend a design."""
+    options = dict(locals()) | reading
+    for name in ("folder", "output", "as_json", "reading"):
+        del options[name]
+    options["output"], options["kind"] = folder_and_kind(folder, output)
+    options["labels"] = names(labels)
+    options = {name: value for name, value in options.items() if value is not None}
     if cluster:  # Dask logs tracebacks for losses that the sweep retries or reports.
         for name in ("asyncio", "distributed.client"):
             logging.getLogger(name).disabled = True
@@ -79,16 +110,17 @@ def command(
 
 
 def _describe(sweep: "Sweep") -> str:
-    from sqnet.sweeps.results import HEADINGS, REPORT, RESULTS
+    from sqnet.sweeps.results import REPORT, RESULTS
 
     shown = sweep.rows if len(sweep.rows) <= MOST_LINES else sweep.highlights
-    rows = [[">" if r["recommended"] else "*" * r["pareto"], *sweep.cells(r)] for r in shown]
+    rows = [["", *cells] for cells in sweep.float_rows()]
+    rows += [[_mark(row), *sweep.cells(row)] for row in shown]
     lines = [
-        table(("", *HEADINGS), rows),
+        table(("", *sweep.headings), rows),
         "",
         f"{len(shown)} of {len(sweep.rows)} points; * is on the Pareto front and > is recommended.",
         sweep.basis(),
-        "Cycles and area are estimated unless listed as measured: simulated, or synthesised.",
+        *sweep.terms(),
         sweep.verdict(),
     ]
     if sweep.recommended:
@@ -98,3 +130,9 @@ def _describe(sweep: "Sweep") -> str:
             f"Kept from earlier sweeps: {sweep.reused} of {sweep.ran + sweep.reused} tasks."
         )
     return "\n".join([*lines, f"Results: {sweep.folder / RESULTS}, {sweep.folder / REPORT}"])
+
+
+def _mark(row: dict[str, Any]) -> str:
+    if row["recommended"]:
+        return ">"
+    return "*" if row["pareto"] else ""

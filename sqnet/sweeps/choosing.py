@@ -1,28 +1,57 @@
 """The Pareto front, and the one point to recommend."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sqnet.golden.comparison import TOLERANCE
 from sqnet.graph.errors import InputError
-from sqnet.quantiser.quantising import MIN_AGREEMENT
+from sqnet.graph.outputs import OutputKind, Values
 
 Row = dict[str, Any]
 PREFERENCES = {"smallest": ("size", "cycles"), "fastest": ("cycles", "size")}
-#: The figures that word lengths alone decide, all of them fractions.
-QUALITY = ("agreement", "accuracy", "sensitivity", "specificity", "max_error")
+#: What a model scores against the data's own answers. A sweep ranks by the first that it has.
+MERITS = ("accuracy", "dice", "r2")
+#: The columns that need the data's own answers.
+NEED_TRUTH = (*MERITS, "sensitivity", "specificity")
+_FRACTIONS = ("agreement", *NEED_TRUTH)
+
+
+class Bound(NamedTuple):
+    option: str
+    column: str
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.option} {self.value:g}"
+
+    def holds(self, row: Row) -> bool:
+        """Also where the row has no figure to judge."""
+        # These two bound `Comparison.loss`, so that they hold for each class or channel too.
+        if self.column == "agreement":
+            return row["loss"] <= round(1 - self.value, 12)
+        if self.column == "relative_error":
+            return row["loss"] <= self.value
+        if (figure := row.get(self.column)) is None:
+            return True
+        return figure >= self.value if self.option.startswith("--min") else figure <= self.value
 
 
 @dataclass(frozen=True)
 class Constraints:
     """Each is a bound on the column of its name."""
 
-    min_agreement: float | None = MIN_AGREEMENT
+    #: For classes and labels,
+    min_agreement: float | None = 1 - TOLERANCE
+    #: and for values.
+    max_relative_error: float | None = None
     min_accuracy: float | None = None
     min_sensitivity: float | None = None
     min_specificity: float | None = None
+    min_dice: float | None = None
+    min_r2: float | None = None
     max_error: float | None = None
     max_cycles: int | None = None
     max_lut: int | None = None
@@ -31,36 +60,42 @@ class Constraints:
     max_bram: float | None = None
 
     def __post_init__(self) -> None:
-        for option, column, bound in self.bounds():
-            if column in QUALITY and not 0 <= bound <= 1:
-                raise InputError(f"{option} must be a fraction from 0 to 1, not {bound:g}")
-            if not 0 <= bound < np.inf:
-                raise InputError(f"{option} must be a number from 0 up, not {bound:g}")
+        for option, column, value in self.bounds():
+            if column in _FRACTIONS and not 0 <= value <= 1:
+                raise InputError(f"{option} must be a fraction from 0 to 1, not {value:g}")
+            if not 0 <= value < np.inf:
+                raise InputError(f"{option} must be a number from 0 up, not {value:g}")
 
-    def bounds(self) -> list[tuple[str, str, float]]:
-        """The option, column and value of each constraint that is set."""
-        return [
-            (f"--{name.replace('_', '-')}", name if name == "max_error" else name[4:], bound)
-            for name, bound in vars(self).items()
-            if bound is not None
-        ]
+    def bounds(self) -> list[Bound]:
+        """The constraints that are set."""
+        bounds = []
+        for name, value in vars(self).items():
+            column = name if name == "max_error" else name.partition("_")[2]
+            if value is not None:
+                bounds.append(Bound(f"--{name.replace('_', '-')}", column, value))
+        return bounds
+
+    def suited_to(self, kind: OutputKind, given: Collection[str]) -> "Constraints":
+        """With the default bound that suits ``kind``. ``given`` names the fields that were set."""
+        if not isinstance(kind, Values):
+            if self.max_relative_error is not None:
+                raise InputError("--max-relative-error is for values; use --min-agreement")
+            if self.max_error is not None and self.max_error > 1:
+                raise InputError(f"--max-error must be from 0 to 1, not {self.max_error:g}")
+            return self
+        if "min_agreement" in given and self.min_agreement is not None:
+            raise InputError("values have no decisions to agree on; use --max-relative-error")
+        bound = self.max_relative_error if "max_relative_error" in given else TOLERANCE
+        return replace(self, min_agreement=None, max_relative_error=bound)
 
     def missed(self, row: Row) -> list[str]:
-        """The constraints that ``row`` breaks, of those on which it has a figure."""
-        return [
-            f"{option} {bound:g}"
-            for option, column, bound in self.bounds()
-            if column in row
-            and (row[column] < bound if option.startswith("--min") else row[column] > bound)
-        ]
+        return [str(bound) for bound in self.bounds() if not bound.holds(row)]
 
 
 def front(rows: Sequence[Row]) -> list[Row]:
-    """The rows that no other matches in accuracy, agreement, cycles and size and beats in one."""
+    """The rows that no other matches in every cost and beats in one."""
     rows = [row for row in rows if not row["error"]]
-    costs = np.array(
-        [(-(r["accuracy"] or 0), -r["agreement"], r["cycles"], r["size"]) for r in rows]
-    )
+    costs = np.array([(*_shortfalls(row), row["cycles"], row["size"]) for row in rows])
     kept: list[int] = []
     # In sorted order a row can be beaten only by one before it. Of equal rows the first is kept.
     for place in sorted(range(len(rows)), key=lambda place: tuple(costs[place])):
@@ -73,8 +108,10 @@ def best(rows: Sequence[Row], constraints: Constraints, prefer: str) -> Row | No
     """Of the rows that fit the part and meet the constraints, the smallest or the fastest."""
     first, second = PREFERENCES[prefer]
     allowed = [r for r in rows if not r["error"] and r["fits"] and not constraints.missed(r)]
-    return min(
-        allowed,
-        key=lambda r: (r[first], r[second], -r["agreement"], -(r["accuracy"] or 0)),
-        default=None,
-    )
+    return min(allowed, key=lambda r: (r[first], r[second], *_shortfalls(r)), default=None)
+
+
+def _shortfalls(row: Row) -> tuple[float, float, float]:
+    """How a row's answers fall short; less is better."""
+    merit = next((row[name] for name in MERITS if row.get(name) is not None), 0)
+    return row["loss"], -(row["agreement"] or 0), -merit

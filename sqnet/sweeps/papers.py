@@ -1,26 +1,23 @@
-"""What the two papers report for their own hardware, from vendor tools."""
+"""Published designs that a sweep's points can be set beside."""
 
+import tomllib
+from importlib.resources import files
 from typing import Any
 
+from sqnet.constraints.parts import Part
 from sqnet.graph.network import Graph, Node
+from sqnet.graph.ops import Linear
 
-#: Their periods include routing.
-MLP_PAPER = {"lut": 2655, "ff": 983, "latency_cycles": 1, "period_ns": 15.75}
-CNN_PAPER = {
-    **{"lut": 5236, "ff": 4931, "dsp": 10, "bram": 106.5},
-    **{"latency_cycles": 476_856_353, "period_ns": 1000 / 47},
-}
-#: By the network's parameters and multiply-accumulates.
-_NETWORKS = {
-    (167, 160): ("Siddique et al.", MLP_PAPER),
-    (8865, 141_688_864): ("the FAA-CNN paper", CNN_PAPER),
-}
+PAPERS: dict[str, Any] = tomllib.loads((files(__package__) / "papers.toml").read_text())
+MLP_PAPER, CNN_PAPER = PAPERS["sqish"]["figures"], PAPERS["faa-cnn"]["figures"]
 
 
-def paper_point(graph: Graph[Node]) -> dict[str, Any]:
-    """The figures of the paper whose network this is, if any, named as a sweep's columns are."""
-    size = sum(map(graph.parameters, graph.nodes)), sum(map(graph.macs, graph.nodes))
-    if size not in _NETWORKS:
-        return {}
-    name, figures = _NETWORKS[size]
-    return {"name": name, "cycles": figures["latency_cycles"], **figures}
+def paper_point(graph: Graph[Node], part: Part) -> dict[str, Any]:
+    """A paper's figures for this network on this family, if any, named as a sweep's columns are."""
+    kernels = [list(node.op.weight.shape) for node in graph.nodes if isinstance(node.op, Linear)]
+    ours = part.family.name, list(graph.input_shape), sorted(kernels)
+    for paper in PAPERS.values():
+        if (paper["family"], paper["input"], sorted(paper["kernels"])) == ours:
+            figures = paper["figures"]
+            return {"name": paper["name"], "cycles": figures["latency_cycles"], **figures}
+    return {}

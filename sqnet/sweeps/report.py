@@ -1,89 +1,98 @@
 """A sweep's page: the front, the cost of short words, and a command for each good point."""
 
+import math
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from sqnet.graph.network import Graph, Node
 from sqnet.reports.html import COLOURS, chart, render
 from sqnet.sweeps.choosing import Row
 from sqnet.sweeps.papers import paper_point
-from sqnet.sweeps.results import HEADINGS, Sweep
+from sqnet.sweeps.results import SHARES, Sweep
 
 _AXES = {
     "accuracy": "Accuracy",
-    "agreement": "Agreement with float",
+    "dice": "Dice",
+    "r2": "R²",
+    "loss": "Loss against float",
     "cycles": "Latency in cycles",
     "size": "Size: mean share of the part",
     "lut": "LUTs",
     "dsp": "DSPs",
-    "bram": "BRAM tiles",
+    "bram": "BRAM",
     "input_bits": "Input bits",
     "weight_bits": "Weight bits",
     "act_bits": "Activation bits",
 }
-#: More lines than there are colours cannot be told apart.
-_MOST_LINES = len(COLOURS) - 1
+_AREAS = ("size", "lut", "dsp", "bram")
+#: In inches. Two fit side by side on a screen, and on paper.
+_CHART = (4.7, 3.7)
+#: One for each line of a chart; more lines cannot be told apart.
+_MARKERS = "os^Dv>"
+#: Lines are set this far apart along the axis of bits, so that none hides another.
+_DODGE = 0.07
+_GREY = "#8892a0"
+#: The most rows that the page lists in full.
+MOST_ROWS = 500
 
 
-def page(sweep: Sweep, title: str, graph: Graph[Node], formats: str | None) -> bytes:
+def page(sweep: Sweep, title: str, graph: Graph[Node], formats: str) -> bytes:
     rows = [row for row in sweep.rows if not row["error"]]
-    paper = paper_point(graph)
-    quality = "agreement" if sweep.reference["accuracy"] is None else "accuracy"
+    paper = paper_point(graph, sweep.target)
+    # Every point of a model that came quantised gives the same answers.
+    qualities = [] if sweep.came_quantised else [name for name in (sweep.merit, "loss") if name]
+    pairs = [(x, y) for y in qualities for x in ("size", "cycles")]
+    pairs += [("cycles", name) for name in _AREAS if any(row[name] for row in rows)]
 
-    pairs = [("size", quality), ("cycles", quality)]
-    pairs += [
-        ("cycles", name) for name in ("size", "lut", "dsp", "bram") if any(r[name] for r in rows)
-    ]
-    fronts = [
-        chart(
-            partial(_scatter, sweep, rows, paper, x, y),
-            f"{_AXES[y]} against {_AXES[x]}",
-            (4.9, 3.7),
-        )
-        for x, y in (pairs if rows else [])
-    ]
     grid = [row for row in rows if not row["formats"]]
     swept = [x for x in ("weight_bits", "act_bits") if len({row[x] for row in grid}) > 1]
     if len({(r["input_bits"], r["act_bits"]) for r in grid}) > len({r["act_bits"] for r in grid}):
         swept.append("input_bits")
-    lengths = [
-        chart(partial(_lines, sweep, grid, x, y), f"{_AXES[y]} against {_AXES[x]}", (4.9, 3.7))
-        for x in swept
-        for y in dict.fromkeys([quality, "agreement"])
-    ]
     return render(
         Path(__file__).with_name("report.html.j2"),
         f"Sweep of {title}",
         sweep=sweep,
-        headings=HEADINGS,
-        fronts=fronts,
-        lengths=lengths,
+        fronts=[_chart(partial(_scatter, sweep, rows, paper), x, y) for x, y in pairs if rows],
+        lengths=[_chart(partial(_lines, sweep, grid), x, y) for x in swept for y in qualities],
         paper=paper,
         formats=formats,
+        most_rows=MOST_ROWS,
     )
+
+
+def _chart(draw: partial[None], x: str, y: str) -> Markup:
+    return chart(partial(draw, x, y), f"{_AXES[y]} against {_AXES[x]}", _CHART)
 
 
 def _scatter(sweep: Sweep, rows: list[Row], paper: Row, x: str, y: str, figure: Figure) -> None:
-    axes = figure.subplots()
-
-    def mark(label: str, members: list[Row], marker: str, size: int, colour: str) -> None:
+    """A marker is filled where what it shows was measured, and hollow where it is estimated."""
+    axes, keys = figure.subplots(), []
+    method = "area_method" if x in _AREAS or y in _AREAS else "cycles_method"
+    groups = [
+        ("Other", [row for row in rows if not row["pareto"]], "o", 16, _GREY),
+        ("Front", sweep.front, "o", 34, COLOURS[0]),
+        ("Recommended", [row for row in rows if row["recommended"]], "*", 260, COLOURS[1]),
+        ("Per layer", [row for row in rows if row["formats"]], "s", 30, COLOURS[2]),
+        ("Paper", [paper] if x in paper and y in paper else [], "D", 36, COLOURS[-1]),
+    ]
+    for label, members, marker, size, colour in groups:
         if members:
+            faces = ["none" if row.get(method) == "estimated" else colour for row in members]
             xs, ys = ([row[name] for row in members] for name in (x, y))
-            axes.scatter(xs, ys, size, colour, marker=marker, label=label)
-
-    mark("Other", [row for row in rows if not row["pareto"]], "o", 14, "#aab2bd")
-    mark("Front", sweep.front, "o", 26, COLOURS[0])
-    mark("Recommended", [row for row in rows if row["recommended"]], "*", 200, COLOURS[1])
-    mark("Per layer", [row for row in rows if row["formats"]], "s", 20, COLOURS[2])
-    mark("Paper", [paper] * (x in paper and y in paper), "D", 36, COLOURS[-1])
+            axes.scatter(xs, ys, size, marker=marker, facecolors=faces, edgecolors=colour)
+            keys.append(Line2D([], [], ls="", marker=marker, color=colour, label=label))
+    for label, face in (("Estimated", "none"), ("Measured", "black")):
+        if any((row[method] == "estimated") == (label == "Estimated") for row in rows):
+            keys.append(Line2D([], [], ls="", marker="o", color="black", mfc=face, label=label))
     _dress(axes, sweep, x, y)
-    figure.legend(
-        loc="outside upper center", ncols=5, fontsize=8.5, handletextpad=0.2, columnspacing=0.9
-    )
+    _legend(figure, [*keys, *axes.get_lines()])
 
 
 def _lines(sweep: Sweep, rows: list[Row], x: str, y: str, figure: Figure) -> None:
@@ -91,20 +100,37 @@ def _lines(sweep: Sweep, rows: list[Row], x: str, y: str, figure: Figure) -> Non
     axes = figure.subplots()
     other = "act_bits" if x == "weight_bits" else "weight_bits"
     values = sorted({row[other] for row in rows}, reverse=True)
-    for value in values[:: -(-len(values) // _MOST_LINES)]:
+    values = values[:: math.ceil(len(values) / len(_MARKERS))]
+    for place, value in enumerate(values):
         line = [row for row in rows if row[other] == value]
         line.sort(key=lambda row: (row[x], row["input_bits"], row["act_bits"]))
         found = {row[x]: row[y] for row in line}
-        axes.plot(list(found), list(found.values()), "o-", markersize=4, label=str(value))
+        dodged = np.array(list(found)) + _DODGE * (place - (len(values) - 1) / 2)
+        # Dashes in turn, so that lines on top of one another all show.
+        dashes = (-3 * place, (3, 3 * (len(values) - 1))) if len(values) > 1 else "-"
+        style = {"color": COLOURS[place], "marker": _MARKERS[place], "markersize": 5}
+        axes.plot(dodged, list(found.values()), lw=0.5, label=f"{value} bits", **style)
+        axes.plot(dodged, list(found.values()), lw=2, ls=dashes, color=COLOURS[place])
     _dress(axes, sweep, x, y)
-    axes.legend(title=_AXES[other], fontsize=8.5, title_fontsize=8.5, ncols=2)
+    _legend(figure, list(axes.get_lines()), _AXES[other])
+
+
+def _legend(figure: Figure, lines: list[Line2D], title: str | None = None) -> None:
+    figure.legend(
+        handles=[line for line in lines if not str(line.get_label()).startswith("_")],
+        title=title,
+        loc="outside upper center",
+        ncols=4,
+        fontsize=8.5,
+        title_fontsize=8.5,
+        handletextpad=0.3,
+        columnspacing=0.9,
+    )
 
 
 def _dress(axes: Axes, sweep: Sweep, x: str, y: str) -> None:
-    if y == "accuracy":
-        axes.axhline(
-            sweep.reference[y] or 0, color="#5a6675", lw=1, ls="--", label="Float", zorder=0
-        )
+    if (exact := sweep.reference.get(y)) is not None:
+        axes.axhline(exact, color="#5a6675", lw=1, ls="--", label="Float", zorder=0)
     axes.set(xlabel=_AXES[x], ylabel=_AXES[y], xscale="log" if x == "cycles" else "linear")
     if x == "cycles":
         low, high = axes.get_xlim()
@@ -114,9 +140,10 @@ def _dress(axes: Axes, sweep: Sweep, x: str, y: str) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=x != "size"))
     for axis, name in ((axes.xaxis, x), (axes.yaxis, y)):
-        if name in ("accuracy", "agreement", "size"):
+        if name in SHARES:
             axis.set_major_formatter(PercentFormatter(1))
-    if y not in ("accuracy", "agreement"):
-        axes.set_ylim(bottom=0)
+    if y in _AREAS:
+        axes.update_datalim([(axes.get_xlim()[0], 0)], updatex=False)
+        axes.autoscale_view()
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)

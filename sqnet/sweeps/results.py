@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sqnet.constraints.parts import Part
+from sqnet.graph.outputs import Values
 from sqnet.reports.metrics import percent
-from sqnet.sweeps.choosing import Constraints, Row
+from sqnet.sweeps.choosing import MERITS, Constraints, Row
 
 FORMAT_VERSION = 1
 RESULTS, REPORT, FORMATS, MODEL = "results.csv", "report.html", "formats.toml", "model.onnx"
@@ -18,11 +20,41 @@ COLUMNS = (
     *("max_error", "clipping", "clipped_tensor", "backend", "multipliers"),
     *("cycles", "interval", "cycles_method", "lut", "ff", "dsp", "bram", "size", "area_method"),
     *("logic_delay_ns", "fits", "verified", "pareto", "recommended", "error", "command"),
+    *("stages", "max_cycles", "loss", "class_agreement", "worst_class", "relative_error"),
+    *("dice", "r2", "rmse", "uram", "fmax_mhz"),
 )
-HEADINGS = (
-    *("Sharing", "Mults", "Bits in/w/act", "Accuracy", "Sens.", "Spec.", "Agreement", "Clipped"),
-    *("Cycles", "LUT", "FF", "DSP", "BRAM", "Fits", "Measured"),
+#: The columns that tables for people may show, with their headings.
+HEADINGS = {
+    "accuracy": "Accuracy",
+    "dice": "Dice",
+    "sensitivity": "Sens.",
+    "specificity": "Spec.",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "agreement": "Agreement",
+    "relative_error": "Rel. error",
+    "loss": "Loss",
+    "multipliers": "Mults",
+    "cycles": "Cycles",
+    "lut": "LUT",
+    "ff": "FF",
+    "dsp": "DSP",
+    "bram": "BRAM",
+    "uram": "URAM",
+    "size": "Size",
+    "fits": "Fits",
+}
+#: The columns that hold shares, which people read as percentages.
+SHARES = (
+    *("accuracy", "dice", "sensitivity", "specificity"),
+    *("agreement", "relative_error", "loss", "size"),
 )
+_SIZES = {
+    "sharing": "sharing {}",
+    "max_multipliers": "≤{} mults",
+    "stages": "stages {}",
+    "max_cycles": "≤{:,} cycles",
+}
 _SOURCES = {
     "val": "of the validation split",
     "train": "of the training split, as there is no validation split; accuracy on them flatters",
@@ -35,18 +67,25 @@ class Sweep:
     folder: Path
     #: One for each point, with the keys of `COLUMNS`; None where a figure is not known.
     rows: list[Row]
-    #: The float model's accuracy, sensitivity and specificity on the same samples.
+    #: The float model's figures on the same samples, such as its accuracy.
     reference: dict[str, float | None]
     samples: int
-    #: The split that the samples came from: val, train or all.
-    split: str
+    #: The split that the samples came from: val, train or all. None where there are no samples.
+    split: str | None
     synthetic: bool
-    part: str
+    #: The name of the output kind.
+    kind: str
+    came_quantised: bool
+    target: Part
     constraints: Constraints
     prefer: str
     #: Tasks that were run, and tasks whose results were kept from an earlier sweep.
     ran: int
     reused: int
+
+    @property
+    def part(self) -> str:
+        return self.target.name
 
     @property
     def front(self) -> list[Row]:
@@ -66,47 +105,87 @@ class Sweep:
         rows = [r for r in self.rows if r["pareto"] or r["recommended"] or r["formats"]]
         return sorted((row for row in rows if not row["error"]), key=lambda row: row["size"])
 
+    @property
+    def merit(self) -> str | None:
+        """The column that says how right the answers are, where the data can tell."""
+        return next((name for name in MERITS if self.reference.get(name) is not None), None)
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns of `HEADINGS` that mean something for this model, data and part."""
+        names = [name for name, figure in self.reference.items() if figure is not None]
+        if not self.came_quantised:
+            names += ["relative_error" if self.kind == Values.name else "agreement", "loss"]
+        resources = [name for name, count in vars(self.target.resources).items() if count]
+        return [*names, "multipliers", "cycles", *resources, "size", "fits"]
+
+    @property
+    def headings(self) -> list[str]:
+        return ["Point", "Bits in/w/act", *(HEADINGS[name] for name in self.shown), "Measured"]
+
+    def cells(self, row: Row) -> list[str]:
+        """A row for people, under `headings`."""
+        size = next(text.format(row[name]) for name, text in _SIZES.items() if row[name])
+        bits = "/".join(str(row[f"{name}_bits"] or "-") for name in ("input", "weight", "act"))
+        point = [size, "per layer" if row["formats"] else bits]
+        if row["error"]:
+            return [*point, *("-" for _ in self.shown), "FAILED"]
+        measured = [name for name in ("cycles", "area") if row[f"{name}_method"] != "estimated"]
+        return [
+            *point,
+            *(_shown(name, row[name]) for name in self.shown),
+            ", ".join(measured) or "-",
+        ]
+
+    def float_rows(self) -> list[list[str]]:
+        """The float model's own row, if it has figures."""
+        if self.came_quantised or not self.merit:
+            return []
+        figures = [_shown(name, self.reference.get(name)) for name in self.shown]
+        return [["float", "-", *figures, "-"]]
+
     def basis(self) -> str:
-        """What the accuracy figures rest on."""
+        """What the figures of the answers rest on."""
+        if self.split is None:
+            return "The model came quantised, so every point gives its answers, bit for bit."
         kind = "synthetic samples" if self.synthetic else "samples"
         text = f"Bit-exact figures on {self.samples:,} {kind} {_SOURCES[self.split]}."
-        if self.reference["accuracy"] is None:
-            return f"{text} They have no labels, so there is only agreement with float."
-        return (
-            f"{text} The float model's accuracy on them is {percent(self.reference['accuracy'])}."
-        )
+        if self.came_quantised:
+            return f"{text} The model came quantised, so every point gives the same answers."
+        return text if self.merit else f"{text} They have no labels, so only float can judge them."
+
+    def terms(self) -> list[str]:
+        """What the columns mean that are not plain."""
+        resources = [HEADINGS[name] for name in vars(self.target.resources) if name in self.shown]
+        costs = [
+            f"Size is the mean share of the {self.part}'s {', '.join(resources)}.",
+            "Cycles are planned and area is estimated, unless measured: simulated, or synthesised.",
+        ]
+        if self.came_quantised:
+            return costs
+        loss = "the largest share of a class, or of all decisions, that differs from float's"
+        if self.kind == Values.name:
+            loss = "the relative error, or more where one output's variation suffers most"
+        return [f"Loss is {loss}, here or on the calibration samples.", *costs]
 
     def verdict(self) -> str:
-        bounds = "".join(f" {option} {bound:g}" for option, _, bound in self.constraints.bounds())
-        wanted = f"fits the {self.part}" + (f" and meets{bounds}" if bounds else "")
+        bounds = " ".join(map(str, self.constraints.bounds()))
+        wanted = f"fits the {self.part} and meets {bounds}" if bounds else f"fits the {self.part}"
         if self.recommended:
             return f"Recommended: the {self.prefer} point that {wanted}."
         if not (rows := [row for row in self.rows if not row["error"]]):
             return "Every point failed."
-        missed = [self.constraints.missed(r) + ["the part's size"] * (not r["fits"]) for r in rows]
-        fewest = min(missed, key=len)
+        fewest = min(map(self._missed, rows), key=len)
         return f"No point {wanted}; the nearest misses {' and '.join(fewest)}."
 
-    def cells(self, row: Row) -> list[str]:
-        """A row for people, under `HEADINGS`."""
-        bits = "/".join(str(row[f"{name}_bits"] or "-") for name in ("input", "weight", "act"))
-        cells = [
-            str(row["sharing"] or "-"),
-            str(row["multipliers"] or row["max_multipliers"] or "-"),
-        ]
-        cells.append("per layer" if row["formats"] else bits)
-        if row["error"]:
-            return [*cells, *["-"] * (len(HEADINGS) - 4), "FAILED"]
-        cells += [percent(row[name]) for name in (*self.reference, "agreement", "clipping")]
-        cells += [f"{row[name]:,}" for name in ("cycles", "lut", "ff", "dsp")] + [
-            f"{row['bram']:g}"
-        ]
-        measured = [name for name in ("cycles", "area") if row[f"{name}_method"] != "estimated"]
-        return [*cells, "yes" if row["fits"] else "no", ", ".join(measured) or "-"]
+    def _missed(self, row: Row) -> list[str]:
+        missed = self.constraints.missed(row)
+        return missed if row["fits"] else [*missed, "the part's size"]
 
     def json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
+            "output": self.kind,
             "validation": {"samples": self.samples, "split": self.split},
             "synthetic": self.synthetic,
             "float": self.reference,
@@ -124,6 +203,16 @@ class Sweep:
         writer.writerow(COLUMNS)
         writer.writerows([_cell(row[name]) for name in COLUMNS] for row in self.rows)
         return out.getvalue().encode(errors="replace")
+
+
+def _shown(column: str, figure: Any) -> str:
+    if figure is None:
+        return "-"
+    if isinstance(figure, bool):
+        return "yes" if figure else "no"
+    if column in SHARES:
+        return percent(figure)
+    return f"{figure:,}" if isinstance(figure, int) else f"{figure:.4g}"
 
 
 def _cell(value: Any) -> Any:

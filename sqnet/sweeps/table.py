@@ -1,18 +1,19 @@
 """The rows of a sweep as they are filled in: estimated, then chosen and measured."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
-from sqnet.api.generate import command_line
-from sqnet.constraints.parts import Area
+from sqnet.constraints.area import Area
+from sqnet.hdl.planning import Hardware
+from sqnet.quantiser.widths import Widths
+from sqnet.support.commands import command_line
 from sqnet.sweeps import choosing, tasks
 from sqnet.sweeps.choosing import Constraints, Row
 from sqnet.sweeps.grid import Point
 from sqnet.sweeps.results import COLUMNS
-from sqnet.sweeps.study import Study
-from sqnet.sweeps.workers import Task
+from sqnet.sweeps.study import Study, Task
 
 
 class Table:
@@ -26,11 +27,11 @@ class Table:
     def point(self, row: Row) -> Point:
         return self._points[id(row)]
 
-    def add(self, points: Sequence[Point]) -> None:
+    def add(self, points: Sequence[Point], *, optional: bool = False) -> None:
+        """``optional`` points, which the user did not ask for, are left out if they fail."""
+        quantised = self.study.quantised([point.widths for point in points])
         rows = []
-        for point, found in zip(
-            points, self.study.quantised([p.widths for p in points]), strict=True
-        ):
+        for point, found in zip(points, quantised, strict=True):
             options = point.options()
             row = {name: options.get(name) for name in COLUMNS} | found.get("figures", {})
             row |= {"max_multipliers": point.hardware.multipliers, "pareto": False}
@@ -38,17 +39,32 @@ class Table:
             row["command"] = command_line(self.source, {**self.options, **options})
             self._points[id(row)] = point
             rows.append(row)
-        self.rows += rows
-        self._fill(rows, tasks.estimate, "cycles", "Estimating")
+        self._fill(rows, tasks.estimate, "Estimating")
+        self.rows += [row for row in rows if not (optional and row["error"])]
+
+    def round_out(self, fixed: Hardware, constraints: Constraints) -> None:
+        """Add to a default grid what `generate` would choose for itself."""
+        points = [self.point(row) for row in self.rows]
+        widths = list(dict.fromkeys(point.widths for point in points))
+        found = self.study.quantised(widths)
+        if not any("error" not in f and not constraints.missed(f["figures"]) for f in found):
+            widths.append(Widths())
+            sizes = [point.hardware for point in points if point.widths == widths[0]]
+            self.add([Point(size, Widths()) for size in sizes], optional=True)
+        if constraints.max_cycles:
+            within = replace(fixed, max_cycles=constraints.max_cycles)
+            self.add([Point(within, w) for w in widths], optional=True)
 
     def choose(self, constraints: Constraints, prefer: str, synth: str, verify: str) -> None:
         """Mark the front and the recommended point, measuring the points in each scope."""
 
         def measure(rows: list[Row], scope: str) -> None:
             if synth == scope:
-                self._fill(rows, tasks.synthesise, "logic_delay_ns", "Synthesising")
+                estimated = [row for row in rows if row["area_method"] == "estimated"]
+                self._fill(estimated, tasks.synthesise, "Synthesising")
             if verify == scope:
-                self._fill(rows, tasks.simulate, "verified", "Verifying")
+                unverified = [row for row in rows if not row["verified"]]
+                self._fill(unverified, tasks.simulate, "Verifying")
 
         def pick() -> Row | None:
             measured = [row for row in self.rows if row["area_method"] != "estimated"]
@@ -66,13 +82,13 @@ class Table:
                 best["recommended"] = True
                 break
 
-    def _fill(self, rows: list[Row], task: Task, column: str, description: str) -> None:
-        """Run ``task`` on those of ``rows`` that still lack its ``column``."""
-        rows = [row for row in rows if not row["error"] and row[column] is None]
+    def _fill(self, rows: list[Row], task: Task, description: str) -> None:
+        """Add what ``task`` finds to those of ``rows`` that have not failed."""
+        rows = [row for row in rows if not row["error"]]
         found = self.study.figures(task, [self.point(row) for row in rows], description)
+        room = asdict(self.room)
         for row, figures in zip(rows, found, strict=True):
             row.update(figures)
             if not row["error"]:
-                room = asdict(self.room)
-                row["size"] = fmean(row[name] / limit for name, limit in room.items())
+                row["size"] = fmean(row[name] / limit for name, limit in room.items() if limit)
                 row["fits"] = not Area(**{name: row[name] for name in room}).overflows(self.room)

@@ -2,26 +2,36 @@
 
 import base64
 import io
-import tempfile
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sqnet.data.dataset import Dataset
+from sqnet.delivery import write_design
+from sqnet.golden.comparison import compare
 from sqnet.graph import files
+from sqnet.graph.design import Design
 from sqnet.graph.network import Model
 from sqnet.graph.ops import Linear, Mul
 from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.planning import Hardware, plan
 from sqnet.quantiser.calibration import Calibration
-from sqnet.quantiser.quantising import quantise
+from sqnet.quantiser.quantising import Quantisation, quantise
 from sqnet.quantiser.widths import Widths
-from sqnet.reports.metrics import confusion, rates
+from sqnet.reports.figures import figures
 from sqnet.running import Outputs, run_fixed
+from sqnet.support.scratch import Scratch
 from sqnet.sweeps.workers import Result
 
-RATES = ("accuracy", "sensitivity", "specificity")
+_RATES = ("accuracy", "sensitivity", "specificity")
+#: The figures that a sweep keeps, for each `Dataset.target`.
+MEASURES = {
+    "classes": _RATES,
+    "labels": _RATES,
+    "masks": ("dice", "sensitivity"),
+    "values": ("r2", "rmse"),
+    "inputs": ("r2", "rmse"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,37 +39,56 @@ class Reference:
     """What every choice of word lengths is made from and compared with."""
 
     calibration: Calibration
-    validation: Dataset
-    expected: Outputs
+    #: None only for a model that came quantised, and without data.
+    validation: Dataset | None
+    expected: Outputs | None
 
-
-def score(validation: Dataset, classes: np.ndarray) -> Result:
-    if validation.y is None:
-        return dict.fromkeys(RATES)
-    found = rates(confusion(validation.y, classes, len(validation.labels)), validation.positive)
-    return {name: found[name] for name in RATES}
+    def score(self, run: Outputs | None) -> Result:
+        """How ``run`` does against the data's own answers; Nones where it has none."""
+        data = self.validation
+        if data is None or run is None or not data.has_truth:
+            return dict.fromkeys(_RATES)
+        found = figures(self.calibration.model, data, data.truth(), run)
+        return {name: found[name] for name in MEASURES[data.target]}
 
 
 def try_widths(reference: Reference, widths: Widths) -> Result:
     """Quantise, and run the golden model. No figure here depends on the hardware."""
     done = quantise(reference.calibration, widths)
-    graph, expected = done.graph, reference.expected
-    got = run_fixed(done.model, graph, reference.validation)
+    graph = done.graph
     factors = [n for n in graph.nodes if isinstance(n.op, Linear | Mul)]
     multiplied = [graph.formats[name].bits for n in factors for name in n.inputs]
-    worst = max(done.clipping, key=done.clipping.__getitem__)
-    figures = {
+    weights = [n.weight_format.stored_bits for n in factors if n.weight_format]
+    found = {
         "input_bits": graph.input_format.bits,
-        "weight_bits": max((n.weight_format.bits for n in factors if n.weight_format), default=0),
+        "weight_bits": max(weights, default=0),
         "act_bits": widths.act_bits or max(multiplied, default=0),
-        **score(reference.validation, got.decisions),
-        "agreement": float(np.mean(got.decisions == expected.decisions)),
-        "calibration_agreement": done.agreement,
-        "max_error": float(np.abs(got.probabilities - expected.probabilities).max()),
-        "clipping": done.clipping[worst],
-        "clipped_tensor": worst if done.clipping[worst] else None,
+        **_quality(reference, done),
     }
-    return {"figures": figures, "graph": _pack(graph), "model": _pack(done.model)}
+    return {"figures": found, "graph": _pack(graph), "model": _pack(done.model)}
+
+
+def _quality(reference: Reference, done: Quantisation) -> Result:
+    if not (done.comparison and reference.validation and reference.expected):
+        return reference.score(reference.expected) | {"loss": 0.0}
+    got = run_fixed(done.model, done.graph, reference.validation)
+    compared = compare(done.model, reference.expected, got)
+    # The calibration samples hold every class, which the validation samples may not.
+    worse = max(compared, done.comparison, key=lambda comparison: comparison.loss)
+    worst = worse.worst_class
+    clipped = max(done.clipping, key=done.clipping.__getitem__)
+    return {
+        **reference.score(got),
+        "agreement": compared.agreement,
+        "calibration_agreement": done.agreement,
+        "class_agreement": worst.agreement if worst else None,
+        "worst_class": worst.label if worst and worst.agreement < 1 else None,
+        "relative_error": compared.relative_error,
+        "max_error": compared.max_error,
+        "loss": worse.loss,
+        "clipping": done.clipping[clipped],
+        "clipped_tensor": clipped if done.clipping[clipped] else None,
+    }
 
 
 def estimate(_: None, item: tuple[Result, Hardware]) -> Result:
@@ -79,35 +108,32 @@ def estimate(_: None, item: tuple[Result, Hardware]) -> Result:
 def synthesise(_: None, item: tuple[Result, Hardware]) -> Result:
     from sqnet.api.synth import synth
 
-    with tempfile.TemporaryDirectory() as folder:
-        report = synth(_design(*item, folder))
-    delay = report.logic_delay_ns
-    return {**asdict(report.area), "area_method": report.method, "logic_delay_ns": delay}
+    with Scratch() as scratch:
+        report = synth(_design(*item, scratch.path))
+    timing = {"logic_delay_ns": report.logic_delay_ns, "fmax_mhz": report.fmax_mhz}
+    return {**asdict(report.area), "area_method": report.method, **timing}
 
 
-def simulate(validation: Dataset, item: tuple[Result, Hardware]) -> Result:
+def simulate(validation: Dataset | None, item: tuple[Result, Hardware]) -> Result:
     from sqnet.api.verify import verify
 
-    with tempfile.TemporaryDirectory() as folder:
-        result = verify(_design(*item, folder), data=validation, check=False)
+    with Scratch() as scratch:
+        result = verify(_design(*item, scratch.path), data=validation, check=False)
     if not result.passed:
         first = result.failures[0]
         return {"error": f"verification failed in {first.name}: {first.message}"}
-    # A run passes only if its cycles are those of the model.
-    return {"verified": result.simulator} | (
-        {"cycles_method": "simulated"} if result.timing else {}
-    )
+    # A run passes only if its cycles are those of the plan.
+    timed = {"cycles_method": "simulated"} if result.timing else {}
+    return {"verified": result.simulator, **timed}
 
 
 def graph_of(quantised: Result) -> QuantGraph:
     return _unpack(quantised["graph"], QuantGraph)
 
 
-def _design(quantised: Result, hardware: Hardware, folder: str) -> Any:
-    from sqnet.delivery import write_design
-
+def _design(quantised: Result, hardware: Hardware, folder: Path) -> Design:
     model = _unpack(quantised["model"], Model)
-    return write_design(model, plan(graph_of(quantised), hardware), folder)
+    return write_design(model, plan(graph_of(quantised), hardware), folder, part=hardware.target)
 
 
 def _pack(item: Model | QuantGraph) -> str:

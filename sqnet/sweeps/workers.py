@@ -1,104 +1,92 @@
-"""Running tasks on local cores or a Dask cluster.
+"""Running tasks on an executor: this machine's cores, or a Dask cluster."""
 
-Each task is given to one known worker, so a death is laid at the door of the task that was
-running and no other. That task gets one more try.
-"""
-
-import threading
-import time
 import warnings
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from contextlib import suppress
 from functools import partial
-from queue import LifoQueue
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
 
 from sqnet.graph.errors import CheckError, InputError, SqnetError, require
-from sqnet.sweeps.store import tools_key
+from sqnet.support.cache import source_key
 
 #: JSON values; a failure is ``{"error": cause}``.
 Result = dict[str, Any]
-Task = Callable[[Any, Any], Result]
+Job = Callable[[], Result]
 
-TRIES = 2
-#: Seconds to wait for a scheduler to answer, and for it to have a worker.
-CONNECT_SECONDS, WORKER_SECONDS = 10, 60
+#: Seconds to wait for a scheduler to answer, for it to have a worker, and between looks at it.
+CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 10, 60, 5
 #: A local worker leaves after this many idle seconds, so none outlives a sweep that was killed.
 IDLE_SECONDS = 20
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
-
-
-class WorkerDiedError(Exception):
-    pass
+_DIED = "its worker died twice, perhaps for want of memory"
 
 
 class Workers(ABC):
-    #: How many tasks run at once.
+    executor: Executor
+    #: How many jobs run at once.
     size: int
+    #: What a future raises when a worker's death took its job.
+    deaths: tuple[type[BaseException], ...]
 
     @abstractmethod
-    def attempt(self, task: Task, shared: Any, item: Any) -> Result:
-        """Run one task on a free worker and wait for it."""
+    def recover(self, *, died: bool) -> None:
+        """Make ready to go on, after a death or a long wait."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def map(
-        self, task: Task, shared: Any, items: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Result]]:
-        """Each key with ``task(shared, item)``, as they finish."""
-        threads = ThreadPoolExecutor(self.size)
-        try:
-            keys = {threads.submit(self._run, task, shared, x): key for key, x in items.items()}
-            for future in as_completed(keys):
-                yield keys[future], future.result()
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+    def map(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Result]]:
+        """Each key with its job's result, as they finish. A death costs only the job at fault."""
+        left = dict(jobs)
+        while left:
+            for key, result in self._survivors(dict(left)):
+                del left[key]
+                yield key, result
+            # A death can take other jobs with it. Jobs start in order, so try the first ones alone.
+            for key in list(left)[: self.size]:
+                yield key, dict(self._survivors({key: left.pop(key)})).get(key, {"error": _DIED})
 
-    def _run(self, task: Task, shared: Any, item: Any) -> Result:
-        for _ in range(TRIES):
+    def _survivors(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Result]]:
+        """The results of those of ``jobs`` that no death takes."""
+        pending: dict[Future[Result], str] = {}
+        with suppress(*self.deaths):
+            for key, job in jobs.items():
+                pending[self.executor.submit(partial(_guarded, job))] = key
+        finished = 0
+        while pending:
             try:
-                return self.attempt(partial(_guarded, task), shared, item)
-            except WorkerDiedError as error:
-                cause = str(error)
-        return {"error": cause}
+                for future in as_completed(list(pending), POLL_SECONDS):
+                    key = pending.pop(future)
+                    if not future.cancelled() and not isinstance(future.exception(), self.deaths):
+                        finished += 1
+                        yield key, future.result()
+            except TimeoutError:
+                self.recover(died=False)
+        if finished < len(jobs):
+            self.recover(died=True)
 
 
 class Local(Workers):
-    """A process for each core, started when it is first needed."""
+    """loky's processes, unlike the standard library's, do not run the user's script again."""
+
+    deaths = (BrokenExecutor,)
 
     def __init__(self, size: int) -> None:
-        # loky replaces a worker that has idled or grown, which costs no task.
+        # loky replaces a worker that has idled or grown, which costs no job.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        self.size, self.closed = size, False
-        self.pools = [self._start() for _ in range(size)]
-        self.free: LifoQueue[int] = LifoQueue()
-        for place in range(size):
-            self.free.put(place)
+        self.size = size
+        self.recover(died=True)
 
-    def attempt(self, task: Task, shared: Any, item: Any) -> Result:
-        place = self.free.get()
-        try:
-            return self.pools[place].submit(task, shared, item).result()
-        except BrokenExecutor:
-            if not self.closed:
-                self.pools[place] = self._start()
-            raise WorkerDiedError("its worker died twice, perhaps for want of memory") from None
-        finally:
-            self.free.put(place)
+    def recover(self, *, died: bool) -> None:
+        if died:
+            self.executor = ProcessPoolExecutor(self.size, timeout=IDLE_SECONDS, env=_ONE_THREAD)
 
     def close(self) -> None:
-        self.closed = True
-        for pool in self.pools:
-            pool.shutdown(kill_workers=True)
-
-    @staticmethod
-    def _start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=_ONE_THREAD)
+        self.executor.shutdown(kill_workers=True)  # type: ignore[call-arg]
 
 
 class Cluster(Workers):
@@ -106,55 +94,34 @@ class Cluster(Workers):
 
     def __init__(self, address: str) -> None:
         distributed = require("distributed", "cluster")
+        warnings.filterwarnings("ignore", "Sending large graph")
         try:
             self.client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-        self.lost = (distributed.KilledWorker, CancelledError, OSError)
-        self.busy: Counter[str] = Counter()
-        self.sent: dict[tuple[str, int], tuple[Any, Any]] = {}
-        self.lock = threading.Lock()
-        self.empty_since: float | None = None
+        self.deaths = (distributed.KilledWorker,)
+        self.executor = self.client.get_executor(pure=False)
         try:
-            self.size = sum(self._threads().values())
-            keys = self.client.run(tools_key, on_error="return")
-            if others := [worker for worker, key in keys.items() if key != tools_key()]:
-                raise WorkerDiedError(
+            self.recover(died=False)
+            self.size = sum(self.client.nthreads().values())
+            keys = self.client.run(source_key, on_error="return")
+            if others := [worker for worker, key in keys.items() if key != source_key()]:
+                raise InputError(
                     f"{others[0]} lacks sqnet, or has other versions of it or its tools"
                 )
-        except WorkerDiedError as error:
+        except SqnetError as error:
             self.close()
             raise InputError(f"cannot use the cluster at {address}: {error}") from None
 
-    def attempt(self, task: Task, shared: Any, item: Any) -> Result:
-        with self.lock:
-            threads = self._threads()
-            worker = min(threads, key=lambda worker: self.busy[worker] / threads[worker])
-            self.busy[worker] += 1
+    def recover(self, *, died: bool) -> None:
         try:
-            # Dask would look through lists and dicts for tasks of its own.
-            task = partial(_with_item, task, item)
-            future = self.client.submit(
-                task, self._send(worker, shared), workers=worker, pure=False
-            )
-            while True:
-                try:
-                    return future.result(timeout=1)
-                except TimeoutError:
-                    if worker not in self.client.nthreads():
-                        future.cancel()
-                        raise
-        except self.lost:
-            raise WorkerDiedError(f"its worker, {worker}, died, as did the one before") from None
-        finally:
-            with self.lock:
-                self.busy[worker] -= 1
+            self.client.wait_for_workers(1, WORKER_SECONDS)
+        except TimeoutError:
+            raise CheckError(f"the cluster has had no workers for {WORKER_SECONDS} s") from None
 
-    def map(
-        self, task: Task, shared: Any, items: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Result]]:
+    def map(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Result]]:
         try:
-            yield from super().map(task, shared, items)
+            yield from super().map(jobs)
         except Exception:  # which one depends on what the client was doing
             if self.client.status == "running":
                 raise
@@ -163,32 +130,10 @@ class Cluster(Workers):
     def close(self) -> None:
         self.client.close()
 
-    def _send(self, worker: str, shared: Any) -> Any:
-        """``shared`` on ``worker``, to which it travels once."""
-        with self.lock:
-            if shared is not None and (worker, id(shared)) not in self.sent:
-                (there,) = self.client.scatter([shared], workers=[worker], hash=False, timeout=2)
-                self.sent[worker, id(shared)] = shared, there
-        return None if shared is None else self.sent[worker, id(shared)][1]
 
-    def _threads(self) -> dict[str, int]:
-        waiting_since = self.empty_since or time.monotonic()
-        while not (threads := self.client.nthreads()):
-            self.empty_since = waiting_since
-            if time.monotonic() - waiting_since > WORKER_SECONDS:
-                raise WorkerDiedError(f"the cluster has had no workers for {WORKER_SECONDS} s")
-            time.sleep(0.2)
-        self.empty_since = None
-        return threads
-
-
-def _with_item(task: Task, item: Any, shared: Any) -> Result:
-    return task(shared, item)
-
-
-def _guarded(task: Task, shared: Any, item: Any) -> Result:
+def _guarded(job: Job) -> Result:
     try:
-        return task(shared, item)
+        return job()
     except Exception as error:  # Whatever went wrong, the other points are still wanted.
         kind = "" if isinstance(error, SqnetError) else f"{type(error).__name__}: "
         return {"error": f"{kind}{error}"}
