@@ -9,7 +9,7 @@ from sqnet.graph.design import Design
 from sqnet.graph.errors import InputError
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.quantising import Quantisation
-from sqnet.quantiser.reloading import matched, requantise
+from sqnet.quantiser.reloading import matched, reload
 from sqnet.support.output import PathLike, check_file, write_file
 
 
@@ -34,7 +34,7 @@ def weights(
         check_file(output, "weights image")
     loaded = matched(design.graph, load_model(model))
     loaded, dataset = prepare(loaded, data, kind=design.graph.kind.name, seed=seed, **reading)
-    result = requantise(design.graph, loaded, dataset, seed)
+    result = reload(design, loaded, dataset, seed)
     if output is not None:
         write_file(output, weights_image(design, result.model, result.graph))
     return result

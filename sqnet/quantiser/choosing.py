@@ -20,7 +20,7 @@ ROOMY_BITS, ROOM = 12, 1.5
 TRIED_POINTS, WEIGHED = 4, 32768
 #: Saturating the input is harmless if it changes no decision, and no probability by more than this.
 HARMLESS = 0.05
-#: A weight whose input never varies counts for the format up to this many times the others.
+#: An idle weight counts for the format up to this many times the others.
 IDLE_EXCESS = 2
 #: A calibrated bias has this many bits more than the tensor that it makes, within these limits.
 BIAS_EXTRA_BITS, BIAS_BITS = 8, (16, MAX_BITS)
@@ -131,7 +131,7 @@ def _varying(curve: Curve, out: Format) -> tuple[float, float]:
 
 
 def weight_format(choice: Choice, rules: Rules, weight: np.ndarray, idle: np.ndarray) -> Format:
-    """``idle`` marks weights whose inputs never vary, so that a bias can do their work.
+    """``idle`` marks weights whose input or output never varies, so a bias can do their work.
 
     A batch norm makes those huge, and they must not take the others' bits. They saturate instead.
     """

@@ -19,7 +19,8 @@ from sqnet.quantiser.rounding import round_together
 from sqnet.quantiser.rules import Rules, keeps_format
 from sqnet.quantiser.widths import Formats, LayerFormats
 
-#: An input is idle if its whole variation moves the sums by less than this share of the most.
+#: An input is idle if its whole variation moves the sums by less than this share of the most, and
+#: an output if its activation holds it within this share of a step.
 IDLE_EFFECT = 2.0**-12
 
 
@@ -52,7 +53,12 @@ def quantise_node(
     # A step has a threshold, not a mean to keep.
     keeps_mean = formats.correct and not (node.activation and node.activation.kind == "step")
     source, seen = known[node.inputs[0]], calibration.tensor(node.inputs[0])
-    idle = per_weight(op, _idle(op, seen) & keeps_mean)
+    idle = np.zeros(op.weight.shape, bool)
+    if keeps_mean:
+        idle |= per_weight(op, _idle(op, seen))
+        if node is not calibration.model.graph.output:  # which decides before its activation
+            made = calibration.tensor(node.name)
+            idle |= made.high - made.low < IDLE_EFFECT * out.step
     weight_format = choosing.weight_format(entry.weights, rules, op.weight, idle)
     if formats.correct and node.name in calibration.covariances:
         weight = round_together(op.weight, weight_format, calibration.covariances[node.name])

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from sqnet.data.dataset import Dataset
+from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError, InputError
+from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Graph, Model, Node
 from sqnet.graph.ops import Constant, Linear, Op, Window
+from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import QuantGraph
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import Quantisation, quantise
 from sqnet.quantiser.rewriting import shift_only_means
 from sqnet.quantiser.widths import Formats, Widths
+from sqnet.support.progress import log
 
 
 def matched(built: QuantGraph, model: Model) -> Model:
@@ -42,10 +46,19 @@ def matched(built: QuantGraph, model: Model) -> Model:
     return replace(model, graph=replace(graph, nodes=tuple(nodes)))
 
 
-def requantise(built: QuantGraph, model: Model, dataset: Dataset | None, seed: int) -> Quantisation:
-    """A `matched` model in ``built``'s formats. One that they do not suit is refused."""
-    widths = None if isinstance(model.graph, QuantGraph) else Widths(formats=Formats.of(built))
-    result = quantise(calibrate(model, dataset, seed), widths)
+def reload(design: Design, model: Model, dataset: Dataset | None, seed: int) -> Quantisation:
+    """A `matched` model in the design's formats. One that they do not suit is refused."""
+    built = design.graph
+    model = _deciding_as(design.model, model)
+    if isinstance(model.graph, QuantGraph):
+        result = Quantisation(_in_formats(built, model.graph), model)
+    elif isinstance(design.model.graph, QuantGraph):
+        raise InputError(
+            "the design has the grids of a model that came quantised, which a float model cannot "
+            "take; give one that is quantised on those grids, or generate a design for this one"
+        )
+    else:
+        result = quantise(calibrate(model, dataset, seed), Widths(formats=Formats.of(built)))
     if not result.acceptable:
         clips = [f"{n}'s weights {share:.1%}" for n, share in result.parameter_clipping.items()]
         clips += [f"{n}'s values {share:.1%}" for n, share in result.clipping.items() if share]
@@ -55,6 +68,48 @@ def requantise(built: QuantGraph, model: Model, dataset: Dataset | None, seed: i
             f"{', '.join(clips) or 'nothing'}. Generate a design for it instead"
         )
     return replace(result, graph=_padded(built, result.graph))
+
+
+def _deciding_as(built: Model, model: Model) -> Model:
+    """``model`` with the threshold that the hardware has."""
+    kind = built.graph.kind
+    moved = set(model.labels) == set(built.labels) and model.labels != built.labels
+    if moved and kind.margin and isinstance(kind, Classes):
+        raise InputError(
+            f"the design's threshold is for the classes {','.join(built.labels)} in that order, "
+            f"and the model has {','.join(model.labels)}; generate a design for it instead"
+        )
+    if moved:
+        log.warning("The outputs are now %s, in that order", ", ".join(model.labels))
+    if kind.margin:
+        log.info("The hardware keeps the threshold that it was generated with")
+    return replace(model, graph=replace(model.graph, kind=kind))
+
+
+def _in_formats(built: QuantGraph, graph: QuantGraph) -> QuantGraph:
+    """A graph that came quantised, if its grids are ``built``'s and its parameters fit."""
+    layers = []
+    _check_grid("the input", graph.input_format, built.input_format)
+    for layer, wired in zip(graph.nodes, built.nodes, strict=True):
+        for role in ("weight_format", "bias_format"):
+            ours, theirs = vars(layer)[role], vars(wired)[role]
+            if (
+                ours and theirs
+            ):  # Their lengths may follow their values; the new graph checks those.
+                ours = replace(ours, bits=theirs.bits, signed=theirs.signed)
+            _check_grid(f"a parameter of {layer.name!r}", ours, theirs)
+        _check_grid(repr(layer.name), layer.out, wired.out)
+        formats = {"weight_format": wired.weight_format, "bias_format": wired.bias_format}
+        layers.append(replace(layer, **formats))  # type: ignore[arg-type]
+    return replace(graph, nodes=tuple(layers))
+
+
+def _check_grid(what: str, ours: Format | None, theirs: Format | None) -> None:
+    if ours != theirs:
+        raise InputError(
+            f"{what} has the format {ours}, and the design's has {theirs}. Formats are fixed in "
+            "the hardware, and this model is never quantised again; generate a design for it"
+        )
 
 
 def _check_input(built: QuantGraph, graph: Graph[Node]) -> None:

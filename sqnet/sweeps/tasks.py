@@ -115,7 +115,7 @@ def synthesise(_: None, item: tuple[Result, Hardware]) -> Result:
 
 
 def simulate(validation: Dataset | None, item: tuple[Result, Hardware]) -> Result:
-    from sqnet.api.verify import verify
+    from sqnet.checks.verifying import verify  # slow to import, and seldom needed
 
     with Scratch() as scratch:
         result = verify(_design(*item, scratch.path), data=validation, check=False)
