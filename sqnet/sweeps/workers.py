@@ -55,7 +55,7 @@ class Workers(ABC):
         pending: dict[Future[Result], str] = {}
         with suppress(*self.deaths):
             for key, job in jobs.items():
-                pending[self.executor.submit(partial(_guarded, job))] = key
+                pending[self.executor.submit(partial(guarded, job))] = key
         finished = 0
         while pending:
             try:
@@ -131,7 +131,7 @@ class Cluster(Workers):
         self.client.close()
 
 
-def _guarded(job: Job) -> Result:
+def guarded(job: Job) -> Result:
     try:
         return job()
     except Exception as error:  # Whatever went wrong, the other points are still wanted.

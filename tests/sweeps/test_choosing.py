@@ -7,12 +7,13 @@ from sqnet.sweeps.choosing import Constraints, best, front
 
 rates, counts = st.sampled_from([0.9, 0.99, 1.0]), st.integers(1, 4)
 figures = {"accuracy": rates, "agreement": rates, "cycles": counts, "size": counts, "dsp": counts}
+figures["loss"] = st.sampled_from([0, 0.01, 0.5])
 states = {"fits": st.booleans(), "error": st.sampled_from([None, None, "failed"])}
 tables = st.lists(st.fixed_dictionaries(figures | states), max_size=20)
 
 
 def cost(row):
-    return -row["accuracy"], -row["agreement"], row["cycles"], row["size"]
+    return row["loss"], -row["accuracy"], -row["agreement"], row["cycles"], row["size"]
 
 
 @given(tables)
@@ -25,7 +26,7 @@ def test_the_front_is_every_unbeaten_point_once(rows):
 @given(tables, st.sampled_from([("smallest", "size"), ("fastest", "cycles")]))
 def test_the_best_point_meets_the_constraints_and_no_better_one_does(rows, wish):
     allowed = [r for r in rows if r["fits"] and not r["error"]]
-    allowed = [r for r in allowed if r["agreement"] >= 0.99 and r["dsp"] <= 2]
+    allowed = [r for r in allowed if r["loss"] <= 0.01 and r["dsp"] <= 2]
     found = best(rows, Constraints(max_dsp=2), wish[0])
     assert found in allowed or (found is None and not allowed)
     assert all(found[wish[1]] <= row[wish[1]] for row in allowed)

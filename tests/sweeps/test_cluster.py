@@ -18,7 +18,7 @@ def address(tmp_path_factory):
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={"allowed_failures": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=tmp_path_factory.mktemp("dask"),
     ) as cluster:
         yield cluster.scheduler_address
@@ -45,7 +45,7 @@ def test_a_cluster_gives_the_local_results_and_a_death_costs_one_point(
 
 def test_workers_with_other_versions_are_refused(address, tmp_path, monkeypatch):
     here = os.getpid()
-    monkeypatch.setattr(workers, "tools_key", lambda: os.getpid() == here)
+    monkeypatch.setattr(workers, "source_key", lambda: os.getpid() == here)
     with pytest.raises(sqnet.InputError, match="other versions"):
         sqnet.sweep("wbc", tmp_path, cluster=address)
 

@@ -9,37 +9,19 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from networks import faa_cnn, model_of, samples_for
+from sweeps.commands import generated
+from networks import faa_cnn, mlp, model_of, samples_for
 
 import sqnet
+from sqnet.api.sweep import STORE
 from sqnet.cli import app
-from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.graph.provenance import Provenance
 from sqnet.running import run_fixed, run_float
-from sqnet.sweeps import study, sweeping, tasks, workers
-from sqnet.sweeps.results import HEADINGS
+from sqnet.support import cache
+from sqnet.sweeps import study, tasks
 
 GRID = {"sharing": "1,16", "weight_bits": "3-7:2", "act_bits": [6, 11]}
-
-
-class Inline(workers.Workers):
-    """Starting processes is most of what a small sweep costs."""
-
-    def __init__(self, size):
-        self.size = 1
-
-    def attempt(self, task, shared, item):
-        return task(shared, item)
-
-    def close(self):
-        pass
-
-
-@pytest.fixture
-def quick(monkeypatch):
-    monkeypatch.setattr(sweeping, "Local", Inline)
-    monkeypatch.setattr(sweeping.report, "chart", lambda *args: "")
 
 
 @pytest.fixture(scope="module")
@@ -53,18 +35,11 @@ def read_csv(folder):
         return list(csv.DictReader(file))
 
 
-def generated(row, folder):
-    """Run a row's command through the real command line parser."""
-    words = [str(folder) if word == "DIR" else word for word in shlex.split(row["command"])]
-    app(words[1:], standalone_mode=False)
-    return sqnet.Design.load(folder)
-
-
 def test_every_point_is_in_the_table(swept):
     rows = read_csv(swept.folder)
     grid = {(r["sharing"], r["weight_bits"], r["act_bits"]) for r in rows if not r["formats"]}
     assert grid == {(s, w, a) for s in ("1", "16") for w in "357" for a in ("6", "11")}
-    assert len(rows) == 13 and len(swept.cells(swept.rows[0])) == len(HEADINGS)
+    assert len(rows) == 13 and len(swept.cells(swept.rows[0])) == len(swept.headings)
     for row, exact in zip(rows, swept.rows, strict=True):
         for column in (
             "accuracy",
@@ -105,6 +80,9 @@ def test_the_report_stands_alone(swept):
     page = (swept.folder / "report.html").read_text()
     assert page.count('src="data:image/svg') >= 8
     assert "http" not in page.replace("http-equiv", "") and "2,655" in page
+    recommendation = page[page.index("Recommendation") : page.index("Pareto front")]
+    for figure in (swept.reference["sensitivity"], swept.recommended["size"]):
+        assert f"<td>{figure:.2%}</td>" in recommendation
     assert page.count("<li><code>sqnet generate wbc") == len(swept.highlights)
 
 
@@ -149,10 +127,10 @@ class TestInOneProcess:
         assert not reused(replace(model, scale=model.scale * 1.01))
         model.graph.nodes[0].op.weight[0, 0, 0, 0] += 0.01
         assert not reused()
-        for path in (tmp_path / sweeping.STORE).iterdir():
+        for path in (tmp_path / STORE).iterdir():
             path.write_text("{")
         assert not reused()
-        monkeypatch.setattr(study, "tools_key", lambda: "newer")
+        monkeypatch.setattr(cache, "source_key", lambda: "newer")
         assert not reused()
 
     @pytest.mark.parametrize("splits", [("train", "test"), ("train", "val", "test")])
@@ -208,12 +186,12 @@ class TestInOneProcess:
         assert {row["area_method"] for row in result.rows} == {"estimated", "synthesised"}
 
     def test_wrong_verilog_fails_its_point(self, tmp_path, monkeypatch):
-        def design(*args, real=tasks._design):
-            source = (built := real(*args)).source_paths[0]
+        def design(*args, real=tasks.write_design, **options):
+            source = (built := real(*args, **options)).source_paths[0]
             source.write_text("module sqnet_core; endmodule")
             return built
 
-        monkeypatch.setattr(tasks, "_design", design)
+        monkeypatch.setattr(tasks, "write_design", design)
         with pytest.raises(sqnet.CheckError, match="1 of 1 points failed"):
             sqnet.sweep("wbc", tmp_path, sharing=1, verify="all")
         assert read_csv(tmp_path)[0]["recommended"] == "False"
@@ -239,7 +217,7 @@ def test_a_failure_or_a_death_costs_one_point(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(tasks, "estimate", estimate)
     with pytest.raises(sqnet.CheckError, match="2 of 4") as caught:
         app(
-            ["sweep", "wbc", "--sharing", "1-4", "--jobs", "1", "-o", str(tmp_path)],
+            ["sweep", "wbc", "--sharing", "1-4", "--jobs", "2", "-o", str(tmp_path)],
             standalone_mode=False,
         )
     assert caught.value.exit_status == 1
@@ -262,6 +240,7 @@ def test_a_failure_or_a_death_costs_one_point(tmp_path, monkeypatch, capsys):
         ({"max_bram": float("nan")}, "from 0 up"),
         ({"synth": "some"}, "none or front or all"),
         ({"part": "xc0"}, "xc7z020"),
+        ({"threshold": 2}, "between 0 and 1"),
         ({"jobs": 0}, "from 1 to"),
         ({"samples": 0}, "from 1 up"),
     ],
@@ -273,12 +252,12 @@ def test_illegal_values_are_refused_before_the_model_is_read(tmp_path, options, 
 
 
 def test_validation_rows_are_carved_from_many_training_rows():
-    data = Dataset.from_arrays(np.arange(10_000.0)[:, None], np.arange(10_000) % 10 == 0)
-    rows, split = study.validation_rows(data, None, 0)
+    graph, data = mlp((1, 2)), load((np.arange(10_000.0)[:, None], np.arange(10_000) % 10 == 0))
+    rows, split = study.validation_rows(graph, data, None, 0)
     assert split == "train" and set(rows) < set(data.rows("train"))
     assert (len(rows), data.y[rows].sum()) == (1600, 160)
     with pytest.raises(sqnet.InputError, match="leaves alone"):
-        study.validation_rows(replace(data, splits={"test": np.arange(10_000)}), None, 0)
+        study.validation_rows(graph, replace(data, splits={"test": np.arange(10_000)}), None, 0)
 
 
 @pytest.mark.regression
