@@ -20,6 +20,9 @@ ROOMY_BITS, ROOM = 12, 1.5
 TRIED_POINTS, WEIGHED = 4, 32768
 #: Saturating the input is harmless if it changes no decision, and no probability by more than this.
 HARMLESS = 0.05
+#: A channel is idle if its whole variation moves the next sums by less than this share of what the
+#: strongest channel's does, or if its activation holds it within this share of a step.
+IDLE_EFFECT = 2.0**-12
 #: An idle weight counts for the format up to this many times the others.
 IDLE_EXCESS = 2
 #: A calibrated bias has this many bits more than the tensor that it makes, within these limits.

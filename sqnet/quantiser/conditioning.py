@@ -65,7 +65,7 @@ def _gain(calibration: Calibration, route: Route, centre: np.ndarray, top: float
     """Gains that share each channel's effect evenly between its values and its weights."""
     spread = calibration.totals[INPUT]
     peak = np.maximum(spread.high - centre, centre - spread.low)
-    read = np.max(list(route.read_sizes().values()), axis=0)
+    read = route.read_size()
     strongest, varies = (peak * read).max() or 1, peak > 0
     share = np.maximum(peak * read / strongest, FAINTEST)
     # A channel that never varied gets the largest weights that fit, and so the widest range.
@@ -82,7 +82,7 @@ def _noise(
     Each one's step is set by its largest member, and multiplies every member of the other.
     """
     spread = calibration.totals[INPUT].scaled(gain, centre)
-    read = np.max(list(route.read_sizes().values()), axis=0) / gain
+    read = route.read_size() / gain
     deviation = spread.values.std(axis=0)
     return np.array(
         [spread.peak.max() * np.linalg.norm(read), read.max() * np.linalg.norm(deviation)]

@@ -14,14 +14,11 @@ from sqnet.graph.ops import Constant, Linear
 from sqnet.graph.quantised import Layer
 from sqnet.quantiser import choosing
 from sqnet.quantiser.calibration import Calibration, Spread
+from sqnet.quantiser.choosing import IDLE_EFFECT
 from sqnet.quantiser.rewriting import per_channel, per_weight
 from sqnet.quantiser.rounding import round_together
 from sqnet.quantiser.rules import Rules, keeps_format
 from sqnet.quantiser.widths import Formats, LayerFormats
-
-#: An input is idle if its whole variation moves the sums by less than this share of the most, and
-#: an output if its activation holds it within this share of a step.
-IDLE_EFFECT = 2.0**-12
 
 
 def quantise_node(

@@ -24,12 +24,11 @@ from sqnet.quantiser.widths import LEGAL_BITS, Formats, Widths, read_formats
 from sqnet.running import batches, one_thread
 from sqnet.support.progress import log, track
 
-MIN_AGREEMENT = 1 - TOLERANCE
-WIDENING_STEP = 2
+#: Bits added at a time. Values that are shorter than the rest gain more, and first: they limit the
+#: accuracy, and the multipliers have room for them already.
+WIDENING_STEP, SHORT_STEP = 2, 4
 #: The relative error that default words aim for, so that new samples too stay within tolerance.
 AIMED_ERROR = 0.75 * TOLERANCE
-#: Weights this many bits longer than the shortest values are not what limits the accuracy.
-AMPLE_LEAD = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +182,10 @@ def _suffices(result: Quantisation, rules: Rules) -> bool:
 
 def _wider(rules: Rules) -> list[Rules]:
     """The next word lengths to try."""
+    if rules.has_short_values:
+        return [replace(rules, extra_value_bits=rules.extra_value_bits + SHORT_STEP)]
     weights = replace(rules, extra_weight_bits=rules.extra_weight_bits + WIDENING_STEP)
     values = replace(rules, extra_value_bits=rules.extra_value_bits + WIDENING_STEP)
-    if rules.has_short_values and rules.weight_bits >= rules.shortest_value_bits + AMPLE_LEAD:
-        return [values]
     return [r for r in (weights, values) if max(r.weight_bits, r.value_bits) in LEGAL_BITS]
 
 

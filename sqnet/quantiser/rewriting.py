@@ -71,6 +71,10 @@ class Route:
             np.maximum.at(sizes[name], origin[ours], per_channel(op, np.abs(op.weight))[ours])
         return sizes
 
+    def read_size(self) -> np.ndarray:
+        """The largest of all the readers' weights on each of those channels."""
+        return np.max(list(self.read_sizes().values()), axis=0)
+
     def undo(self, graph: Graph[Node], gain: np.ndarray) -> Graph[Node]:
         """``graph`` with weights that make up for a ``gain`` on the first tensor."""
         ops = {

@@ -7,8 +7,8 @@ import numpy as np
 from sqnet.graph.formats import Format
 from sqnet.graph.network import Node
 from sqnet.graph.ops import Linear
-from sqnet.quantiser.calibration import Calibration
-from sqnet.quantiser.choosing import IDLE_EXCESS, ROOMY_BITS
+from sqnet.quantiser.calibration import Calibration, Spread
+from sqnet.quantiser.choosing import IDLE_EFFECT, ROOMY_BITS
 from sqnet.quantiser.rewriting import Route, scales_through, with_ops
 from sqnet.quantiser.rules import Rules
 from sqnet.quantiser.widths import Choice, LayerFormats
@@ -28,10 +28,10 @@ def scale_channels(
         route = Route.of(graph, node.name)
         if not (isinstance(node.op, Linear) and scales_through(node) and route):
             continue
-        peak = calibration.tensor(node.name).peak
-        if not peak.any():
+        out = calibration.tensor(node.name)
+        if not (peak := out.peak).any():
             continue
-        gain = _balance(node.op, peak, route)
+        gain = _balance(node.op, out, route)
         if node.activation:
             gain = _filling(node, peak, gain, route, rules, entries)
         if isinstance(entries[node.name].out, Format):
@@ -63,22 +63,27 @@ def fill(size: np.ndarray, choice: Choice) -> np.ndarray:
     return size / (max(choice.max, 1) * choice.step)
 
 
-def _balance(op: Linear, peak: np.ndarray, route: Route) -> np.ndarray:
+def _balance(op: Linear, out: Spread, route: Route) -> np.ndarray:
     """Gains for the channels whose weights in and out are far out of the others' proportion.
 
     Training leaves each channel's scale free, and a folded batch norm can move it a long way.
     """
-    made, read = _made(op), np.max(list(route.read_sizes().values()), axis=0)
-    gain, live = np.ones(len(peak)), peak > 0
-    if (used := live & (made > 0) & (read > 0)).any():
-        even = np.sqrt(read[used] / made[used])
-        even /= np.median(even)
-        gain[used] = even / even.clip(1 / BALANCED, BALANCED)
-    # What no layer reads, or what never fires, must not set the others' formats either.
-    for size in (made, peak):
-        largest = (size * gain)[used].max(initial=0) or np.inf
-        excessive = ~used & (size * gain > IDLE_EXCESS * largest)
-        gain[excessive] = largest / size[excessive]
+    made, read = _made(op), route.read_size()
+    effect = (out.high - out.low) * read
+    used = (effect > IDLE_EFFECT * effect.max()) & (made > 0)
+    gain = np.ones(len(made))
+    if not used.any():
+        return gain
+    even = np.sqrt(read[used] / made[used])
+    even /= np.median(even)
+    gain[used] = even / even.clip(1 / BALANCED, BALANCED)
+
+    # A channel that is constant, or that nothing reads, must not set the others' formats either.
+    idle = ~used
+    gain[idle] = np.maximum(read[idle] / (read / gain)[used].max(), 1)
+    for size in (made, out.peak):
+        excess = size * gain / (size * gain)[used].max()
+        gain[idle] /= np.maximum(excess[idle], 1)
     return gain
 
 

@@ -127,6 +127,16 @@ def dead_after_a_batch_norm(made, bias, read, after):
     bias[:] = -1e5
 
 
+def decayed_to_a_constant(made, bias, read, after):
+    made *= 1e-30
+    bias[:] = 0.5
+
+
+def decayed_to_no_effect(made, bias, read, after):
+    made *= 50
+    read *= 1e-30
+
+
 def stuck_at_one(made, bias, read, after):
     bias[:], read[:] = 40, 95
     after -= 95
@@ -146,6 +156,8 @@ def scaled_by(gain):
     [
         (RELU, dead_before_a_batch_norm),
         (RELU, dead_after_a_batch_norm),
+        (RELU, decayed_to_a_constant),
+        (RELU, decayed_to_no_effect),
         (RELU, scaled_by(1000)),
         (RELU, scaled_by(0.001)),
         (None, scaled_by(1000)),
