@@ -1,6 +1,7 @@
 """The binary points that suit a tensor's values."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,14 +9,19 @@ from sqnet.golden.fixed import encode
 from sqnet.graph.activations import Curve
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Node
+from sqnet.graph.ops import Constant
 from sqnet.graph.quantised import DIRECT_ACTIVATIONS, MAX_BITS, MAX_PRE_BITS
 from sqnet.graph.tables import reach
-from sqnet.quantiser.calibration import Calibration, Spread
+from sqnet.quantiser.calibration import Calibration
 from sqnet.quantiser.rules import Rules
 from sqnet.quantiser.widths import MAX_FRAC, Choice, parse_choice
 
-#: From this width up a tensor has room for values this many times those calibrated.
-ROOMY_BITS, ROOM = 12, 1.5
+#: From this width up, no calibrated value is given up for a finer step.
+ROOMY_BITS = 12
+#: From each width up, a tensor has room for values this many times those calibrated. A new
+#: patient's signal can drive a unit twice as hard as any that came before.
+ROOM = {8: 1.5, 15: 4.0}
+SENSOR_BITS = 8
 #: The binary points that a shorter word tries, and the most values that it weighs them on.
 TRIED_POINTS, WEIGHED = 4, 32768
 #: Saturating the input is harmless if it changes no decision, and no probability by more than this.
@@ -46,9 +52,22 @@ def fit(bits: int, values: np.ndarray, low: float, high: float, *, signed: bool 
     return min(options, key=lambda f: np.square(encode(values, f) * f.step - values).sum())
 
 
-def fit_tensor(bits: int, values: np.ndarray, low: float, high: float) -> Format:
-    room = ROOM if bits >= ROOMY_BITS else 1
-    return fit(bits, values, low * room, high * room)
+def room(bits: int, calibration: Calibration, node: Node | None = None) -> float:
+    """How many times its calibrated values a tensor should hold: ``node``'s, or the input."""
+    graph = calibration.model.graph
+    if node and isinstance(node.op, Constant):
+        return 1
+    # Short words spare none for Sqish, which grows as a square. Nor do they in a classifier of
+    # images: pixels are bounded, and its decision hardly turns on the rarest of them.
+    squares = node and node.activation and node.activation.kind == "sqish"
+    pixels = min(graph.input_shape[:2]) > 1 and calibration.totals[INPUT].low.min() >= 0
+    if bits < ROOMY_BITS and (squares or (pixels and graph.output_shape.pixels == 1)):
+        return 1
+    return max((factor for least, factor in ROOM.items() if bits >= least), default=1)
+
+
+def _fit_tensor(bits: int, values: np.ndarray, low: float, high: float, times: float) -> Format:
+    return fit(bits, values * times, low * times, high * times)
 
 
 def input_format(choice: Choice, rules: Rules, calibration: Calibration) -> Format:
@@ -63,8 +82,10 @@ def input_format(choice: Choice, rules: Rules, calibration: Calibration) -> Form
             return usual
     if not rules.graph.is_dense and low >= 0 and 0.5 <= high <= 1:
         # Pixels. Eight bits lose nothing to a range that stops short of 1; longer words hold 1.
-        return Format(bits, bits - 1 if bits > 8 else bits, signed=False)
-    return fit_tensor(bits, spread.values, low, high)
+        return Format(bits, bits - 1 if bits > SENSOR_BITS else bits, signed=False)
+    # An input of a few bits may be just what the sensor gives, and has none to spare.
+    times = room(bits, calibration) if bits > SENSOR_BITS else 1
+    return _fit_tensor(bits, spread.values, low, high, times)
 
 
 def _harmless(fmt: Format, calibration: Calibration) -> bool:
@@ -76,7 +97,7 @@ def _harmless(fmt: Format, calibration: Calibration) -> bool:
     return found.agreement == 1 and found.max_error <= HARMLESS
 
 
-def out_format(choice: Choice, rules: Rules, node: Node, total: Spread) -> Format:
+def out_format(choice: Choice, rules: Rules, node: Node, calibration: Calibration) -> Format:
     if isinstance(choice, Format):
         return choice
     bits = choice or rules.out_bits(node)
@@ -89,31 +110,36 @@ def out_format(choice: Choice, rules: Rules, node: Node, total: Spread) -> Forma
             return Format(bits, bits - 1, signed=False)
         case "tanh":
             return Format(bits, bits - 1)
-    out = total.activated(node.activation)
-    return fit_tensor(bits, out.values, out.low.min(), out.high.max())
+    out = calibration.tensor(node.name)
+    low, high, times = out.low.min(), out.high.max(), room(bits, calibration, node)
+    if node.activation:  # No room is needed where the function cannot go, as past ReLU6's ceiling.
+        total = calibration.totals[node.name]
+        ends = np.minimum(total.low, 0) * times, np.maximum(total.high, 0) * times
+        reached = replace(total, low=ends[0], high=ends[1]).activated(node.activation)
+        times = min(times, reached.peak.max() / (out.peak.max() or 1))
+    return _fit_tensor(bits, out.values, low, high, max(times, 1))
 
 
 def pre_format(
-    choice: Choice, rules: Rules, node: Node, total: Spread, out: Format
+    choice: Choice, rules: Rules, node: Node, calibration: Calibration, out: Format
 ) -> Format | None:
     if node.activation is None or node.activation.kind in DIRECT_ACTIVATIONS:
         return None
     if isinstance(choice, Format):
         return choice
-    bits = choice or rules.pre_bits(node)
+    bits, total = choice or rules.pre_bits(node), calibration.totals[node.name]
+    times = room(bits, calibration, node)
 
     def holding(first: float, last: float) -> int:
         """The binary point for the totals, which may saturate outside ``first`` to ``last``."""
-        low, high = np.clip([total.low.min(), total.high.max()], first, last)
-        signed_low = min(low, -np.finfo(float).tiny)
-        return fit_tensor(bits, total.values.clip(first, last), signed_low, high).frac
+        low, high = np.clip([total.low.min() * times, total.high.max() * times], first, last)
+        return fit(bits, (total.values * times).clip(first, last), low, high, signed=True).frac
 
     match kind := node.activation.kind:
         case "leaky_relu":
             frac = holding(-np.inf, np.inf)
         case "sqish":  # zero below −2, so the format must reach that and need go no further
-            values = np.maximum(total.values, -2)
-            frac = min(fit_tensor(bits, values, -2, total.high.max()).frac, bits - 2)
+            frac = min(holding(-2, np.inf), bits - 2)
         case "logsqnl":  # flat beyond ±2
             frac = bits - 2
         case "curve":

@@ -36,8 +36,8 @@ def quantise_node(
     """
     spread, op = calibration.totals[node.name], node.op
     choice = entry.out or (known[node.inputs[0]] if keeps_format(node) else None)
-    out = choosing.out_format(choice, rules, node, spread)
-    pre = choosing.pre_format(entry.pre, rules, node, spread, out)
+    out = choosing.out_format(choice, rules, node, calibration)
+    pre = choosing.pre_format(entry.pre, rules, node, calibration, out)
     if entry.pre and not pre:
         raise InputError(f"the formats give {node.name!r} a `pre`, which its activation lacks")
     layer = Layer(node.name, op, node.inputs, node.activation, out=out, pre=pre)

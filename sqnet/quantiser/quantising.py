@@ -21,7 +21,7 @@ from sqnet.quantiser.layers import quantise_node
 from sqnet.quantiser.rules import Rules
 from sqnet.quantiser.scaling import scale_channels
 from sqnet.quantiser.widths import LEGAL_BITS, Formats, Widths, read_formats
-from sqnet.running import batches, one_thread
+from sqnet.running import batches, gives_probabilities, one_thread
 from sqnet.support.progress import log, track
 
 #: Bits added at a time. Values that are shorter than the rest gain more, and first: they limit the
@@ -29,6 +29,8 @@ from sqnet.support.progress import log, track
 WIDENING_STEP, SHORT_STEP = 2, 4
 #: The relative error that default words aim for, so that new samples too stay within tolerance.
 AIMED_ERROR = 0.75 * TOLERANCE
+#: A class's probability that is this close on average will do, however small it is.
+AIMED_PROBABILITY = 0.0025
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,11 +175,13 @@ def _widen(calibration: Calibration, rules: Rules) -> Quantisation:
 
 
 def _suffices(result: Quantisation, rules: Rules) -> bool:
-    """A class is judged by decisions alone, unless some values are shorter than the rest."""
     assert result.comparison
-    scores_count = not isinstance(rules.graph.kind, Classes) or rules.has_short_values
     close = result.comparison.relative_error <= AIMED_ERROR
-    return result.acceptable and (close or not scores_count)
+    if isinstance(rules.graph.kind, Classes):
+        # Decisions matter most here, so scores are worth only the cheapest widening.
+        close |= not rules.has_short_values
+        close |= gives_probabilities(rules.graph) and result.mean_error <= AIMED_PROBABILITY
+    return result.acceptable and close
 
 
 def _wider(rules: Rules) -> list[Rules]:

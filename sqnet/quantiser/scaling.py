@@ -8,7 +8,7 @@ from sqnet.graph.formats import Format
 from sqnet.graph.network import Node
 from sqnet.graph.ops import Linear
 from sqnet.quantiser.calibration import Calibration, Spread
-from sqnet.quantiser.choosing import IDLE_EFFECT, ROOMY_BITS
+from sqnet.quantiser.choosing import IDLE_EFFECT, ROOMY_BITS, room
 from sqnet.quantiser.rewriting import Route, scales_through, with_ops
 from sqnet.quantiser.rules import Rules
 from sqnet.quantiser.widths import Choice, LayerFormats
@@ -32,9 +32,15 @@ def scale_channels(
         if not (peak := out.peak).any():
             continue
         gain = _balance(node.op, out, route)
+        bits = _bits(entries[node.name].out) or rules.out_bits(node)
+        reach = peak * room(bits, calibration, node)
         if node.activation:
-            gain = _filling(node, peak, gain, route, rules, entries)
-        if isinstance(entries[node.name].out, Format):
+            gain = _raised(node, peak, gain, route, rules, entries)
+            if bits < ROOMY_BITS:  # Fill the range, which a binary point can leave half empty.
+                top = (reach * gain).max() * (1 + 2.0 ** (1 - bits))
+                gain *= 2 ** np.ceil(np.log2(top)) / top
+        if isinstance(given := entries[node.name].out, Format):
+            gain *= 2 ** -np.ceil(np.log2(fill(reach * gain, given).max()))
             gain = _into_formats(node, peak, gain, route, entries)
         calibration = carry(calibration, route, gain)
         scaled = replace(node.op, weight=node.op.weight * gain, bias=node.op.bias * gain)
@@ -87,7 +93,7 @@ def _balance(op: Linear, out: Spread, route: Route) -> np.ndarray:
     return gain
 
 
-def _filling(
+def _raised(
     node: Node,
     peak: np.ndarray,
     gain: np.ndarray,
@@ -102,15 +108,9 @@ def _filling(
     values, weights = peak * gain, _made(node.op) * gain
     size, weight_size = values / values.max(), weights / (weights.max() or 1)
     if weight_bits >= ROOMY_BITS:
-        gain = gain / np.maximum(np.where(peak > 0, size, 1), 1 / MAX_GAIN)
-    else:  # Raising a channel shrinks the weights that read it, so short weights meet it half way.
-        gain = gain / np.sqrt(np.maximum(np.maximum(size, weight_size), 1 / MAX_GAIN))
-    bits = _bits(entries[node.name].out) or rules.out_bits(node)
-    if bits >= ROOMY_BITS:
-        return gain
-    # Fill the range, which a binary point alone can leave half empty.
-    top = (peak * gain).max() * (1 + 2.0 ** (1 - bits))
-    return gain * 2 ** np.ceil(np.log2(top)) / top
+        return gain / np.maximum(np.where(peak > 0, size, 1), 1 / MAX_GAIN)
+    # Raising a channel shrinks the weights that read it, so short weights meet it half way.
+    return gain / np.sqrt(np.maximum(np.maximum(size, weight_size), 1 / MAX_GAIN))
 
 
 def _into_formats(
@@ -119,7 +119,6 @@ def _into_formats(
     """``gain``, moved so that channels fit given binary points: this layer's before the next's."""
     assert isinstance(node.op, Linear)
     entry = entries[node.name]
-    gain = gain * 2 ** -np.ceil(np.log2(fill(peak * gain, entry.out).max()))
     for name, read in route.read_sizes().items():
         gain = np.maximum(gain, fill(read, entries[name].weights))
     sizes = ((peak, entry.out), (_made(node.op), entry.weights), (np.abs(node.op.bias), entry.bias))

@@ -20,7 +20,9 @@ from sqnet.quantiser.rewriting import with_ops
 def retrained(graph):
     rng = np.random.default_rng(1)
     ops = {
-        node.name: replace(node.op, weight=node.op.weight * rng.uniform(0.7, 1, node.op.weight.shape))
+        node.name: replace(
+            node.op, weight=node.op.weight * rng.uniform(0.7, 1, node.op.weight.shape)
+        )
         for node in graph.nodes
     }
     return with_ops(graph, ops)

@@ -10,7 +10,7 @@ from networks import RELU, SIGMOID, Builder, model_of, samples_for
 from quantiser.cases import decisions, dense, linear_model, rare_marker
 
 from sqnet.data.loading import load
-from sqnet.golden import floating
+from sqnet.golden import fixed, floating
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Concat, Linear, Window
@@ -63,7 +63,7 @@ def test_a_tail_saturates_only_where_no_answer_depends_on_it():
     x[0, 0] = 12
     harmless, deciding = linear_model([2, 1], 0), linear_model([1, 0.5], -10)
     assert quantise(calibrated(harmless, x)).graph.input_format == Format(11, 7)
-    assert quantise(calibrated(deciding, x)).graph.input_format == Format(11, 6)
+    assert quantise(calibrated(deciding, x)).graph.input_format == Format(11, 5)
 
 
 @given(st.integers(0, 10**6))
@@ -105,6 +105,16 @@ def test_outputs_of_unlike_scales_each_keep_their_variation():
     x = np.random.default_rng(0).normal(size=(500, 3))
     model = linear_model([[300, 0.1], [-200, 0.3], [100, 0.2]], [5000, 37], Values())
     assert quantise(calibrated(model, x)).comparison.channel_error < 0.05
+
+
+def test_a_signal_half_as_strong_again_as_any_calibrated_is_not_clipped():
+    b = Builder((1, 24, 1))
+    x = b.linear(b.linear(INPUT, 4, Window((1, 5)), RELU), 4, Window((1, 5)), RELU)
+    b.linear(x, 2, b.whole(x))
+    x = np.random.default_rng(0).normal(size=(200, 1, 24, 1))
+    graph = quantise(calibrated(model_of(b.graph()), x), Widths(act_bits=8, input_bits=12)).graph
+    for layer, _, codes in fixed.trace(graph, fixed.encode(1.4 * x, graph.input_format)):
+        assert codes.max() < layer.out.max
 
 
 def hidden(activation, change):
