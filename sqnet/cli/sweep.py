@@ -1,7 +1,7 @@
 """``sqnet sweep``."""
 
 import logging
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -21,12 +21,6 @@ from sqnet.cli.common import (
     table,
 )
 from sqnet.cli.reading import reads_data
-
-if TYPE_CHECKING:
-    from sqnet.sweeps.results import Sweep
-
-#: A longer sweep prints only its front.
-MOST_LINES = 60
 
 Axis = Annotated[str | None, typer.Option(metavar="LIST", help="Such as 4,6,8 or 4-8 or 4-16:2.")]
 Rate = Annotated[float | None, typer.Option(metavar="0..1", help="Constrains the recommendation.")]
@@ -102,37 +96,10 @@ def command(
         for name in ("asyncio", "distributed.client"):
             logging.getLogger(name).disabled = True
     result = sqnet.sweep(**options, check=False)
-    show(as_json, result.json(), _describe(result))
+    show(
+        as_json, result.json(), "\n\n".join([table(*result.listing()), "\n".join(result.summary())])
+    )
     for row in result.failed:
         typer.echo(f"failed: {row['command']}: {row['error']}", err=True)
     if result.failed:
         raise sqnet.CheckError(f"{len(result.failed)} of {len(result.rows)} points failed")
-
-
-def _describe(sweep: "Sweep") -> str:
-    from sqnet.sweeps.results import REPORT, RESULTS
-
-    shown = sweep.rows if len(sweep.rows) <= MOST_LINES else sweep.highlights
-    rows = [["", *cells] for cells in sweep.float_rows()]
-    rows += [[_mark(row), *sweep.cells(row)] for row in shown]
-    lines = [
-        table(("", *sweep.headings), rows),
-        "",
-        f"{len(shown)} of {len(sweep.rows)} points; * is on the Pareto front and > is recommended.",
-        sweep.basis(),
-        *sweep.terms(),
-        sweep.verdict(),
-    ]
-    if sweep.recommended:
-        lines.append(f"  {sweep.recommended['command']}")
-    if sweep.reused:
-        lines.append(
-            f"Kept from earlier sweeps: {sweep.reused} of {sweep.ran + sweep.reused} tasks."
-        )
-    return "\n".join([*lines, f"Results: {sweep.folder / RESULTS}, {sweep.folder / REPORT}"])
-
-
-def _mark(row: dict[str, Any]) -> str:
-    if row["recommended"]:
-        return ">"
-    return "*" if row["pareto"] else ""

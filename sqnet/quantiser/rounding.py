@@ -17,11 +17,12 @@ def round_together(weight: np.ndarray, fmt: Format, covariance: np.ndarray) -> n
     (groups, fan-in, fan-in), and the groups are rounded side by side.
     """
     groups, fan_in, _ = covariance.shape
-    variance = np.diagonal(covariance, axis1=1, axis2=2)
-    order, group = np.argsort(-variance, kind="stable"), np.arange(groups)[:, None]
-    ordered = covariance[group[..., None], order[:, :, None], order[:, None, :]]
-    typical = variance.mean(axis=1)[:, None, None]
-    damped = ordered / np.where(typical > 0, typical, 1) + DAMPING * np.eye(fan_in)
+    typical = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / fan_in
+    damped = covariance / np.where(typical > 0, typical, 1) + DAMPING * np.eye(fan_in)
+    # The most varied go first. Standardised inputs tie, which rounding errors must not settle.
+    order = np.argsort(-np.diagonal(damped, axis1=1, axis2=2).round(4), kind="stable")
+    group = np.arange(groups)[:, None]
+    damped = damped[group[..., None], order[:, :, None], order[:, None, :]]
     factor = np.linalg.cholesky(np.linalg.inv(damped))
 
     exact = weight.reshape(fan_in, groups, -1).swapaxes(0, 1)[group, order].astype(float)

@@ -1,6 +1,6 @@
 """The Pareto front, and the one point to recommend."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -87,6 +87,10 @@ class Constraints:
             raise InputError("values have no decisions to agree on; use --max-relative-error")
         bound = self.max_relative_error if "max_relative_error" in given else TOLERANCE
         return replace(self, min_agreement=None, max_relative_error=bound)
+
+    def met_by(self, tried: Mapping[str, Any]) -> bool:
+        """Whether a result of `tasks.try_widths` gives good enough answers."""
+        return "error" not in tried and not self.missed(tried["figures"])
 
     def missed(self, row: Row) -> list[str]:
         return [str(bound) for bound in self.bounds() if not bound.holds(row)]

@@ -66,6 +66,14 @@ def default_axes(graph: Graph[Node]) -> Axes:
     return sizes | {"weight_bits": [5, 7, 9, 12], "act_bits": [6, 8, 11, 14]}
 
 
+def longer_words(graph: Graph[Node]) -> list[Widths]:
+    """What to try, in turn, where the default grid's words are all too short."""
+    if isinstance(graph, QuantGraph):
+        return []
+    pairs = [(9, 13), (12, 16), (16, 18)] if graph.is_dense else [(18, 18)]
+    return [Widths(weight_bits=weights, act_bits=values) for weights, values in pairs]
+
+
 def points(axes: Axes, fixed: Hardware, model: Model) -> list[Point]:
     """Every size with every combination of word lengths."""
     dense, widths = model.graph.is_dense, _widths(axes)

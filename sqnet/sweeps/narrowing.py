@@ -35,22 +35,21 @@ def narrow(study: Study, start: Widths, constraints: Constraints) -> Formats:
     def tried(options: list[Bits]) -> list[Result]:
         return study.quantised([Widths(formats=formats(option)) for option in options])
 
-    def holds(result: Result) -> bool:
-        return "error" not in result and not constraints.missed(result["figures"])
-
     # Decisions are made before the last activation, so nothing would stop its scores shrinking.
     free = [word for word in bits if word[0] != graph.output.name or word[1] == "weights"]
     for step in STEPS:
         words = free
         while words := [word for word in words if bits[word] - step >= MIN_BITS]:
             results = tried([bits | {word: bits[word] - step} for word in words])
-            passed = [pair for pair in zip(words, results, strict=True) if holds(pair[1])]
+            passed = [
+                pair for pair in zip(words, results, strict=True) if constraints.met_by(pair[1])
+            ]
             words = [word for word, _ in sorted(passed, key=lambda p: p[1]["figures"]["max_error"])]
             # Each holds alone. Take as many of the most harmless as hold together.
             count = len(words)
             while count:
                 shorter = bits | {word: bits[word] - step for word in words[:count]}
-                if holds(*tried([shorter])):
+                if constraints.met_by(*tried([shorter])):
                     bits = shorter
                     break
                 count //= 2

@@ -13,6 +13,8 @@ from sqnet.sweeps.choosing import MERITS, Constraints, Row
 
 FORMAT_VERSION = 1
 RESULTS, REPORT, FORMATS, MODEL = "results.csv", "report.html", "formats.toml", "model.onnx"
+#: A longer sweep prints only its front.
+MOST_LINES = 60
 
 COLUMNS = (
     *("sharing", "max_multipliers", "input_bits", "weight_bits", "act_bits", "formats"),
@@ -182,6 +184,31 @@ class Sweep:
         missed = self.constraints.missed(row)
         return missed if row["fits"] else [*missed, "the part's size"]
 
+    def listing(self) -> tuple[list[str], list[list[str]]]:
+        """The headings and rows of the table for a terminal."""
+        rows = [["", *cells] for cells in self.float_rows()]
+        return ["", *self.headings], rows + [[_mark(r), *self.cells(r)] for r in self._listed]
+
+    @property
+    def _listed(self) -> list[Row]:
+        return self.rows if len(self.rows) <= MOST_LINES else self.highlights
+
+    def summary(self) -> list[str]:
+        """The lines that go under `listing`."""
+        lines = [
+            f"{len(self._listed)} of {len(self.rows)} points; * is on the Pareto front and > is "
+            "recommended.",
+            self.basis(),
+            *self.terms(),
+            self.verdict(),
+        ]
+        if self.recommended:
+            lines.append(f"  {self.recommended['command']}")
+        if self.reused:
+            tasks = self.ran + self.reused
+            lines.append(f"Kept from earlier sweeps: {self.reused} of {tasks} tasks.")
+        return [*lines, f"Results: {self.folder / RESULTS}, {self.folder / REPORT}"]
+
     def json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
@@ -203,6 +230,12 @@ class Sweep:
         writer.writerow(COLUMNS)
         writer.writerows([_cell(row[name]) for name in COLUMNS] for row in self.rows)
         return out.getvalue().encode(errors="replace")
+
+
+def _mark(row: Row) -> str:
+    if row["recommended"]:
+        return ">"
+    return "*" if row["pareto"] else ""
 
 
 def _shown(column: str, figure: Any) -> str:

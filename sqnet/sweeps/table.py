@@ -1,17 +1,15 @@
 """The rows of a sweep as they are filled in: estimated, then chosen and measured."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from statistics import fmean
+from dataclasses import replace
 from typing import Any
 
 from sqnet.constraints.area import Area
 from sqnet.hdl.planning import Hardware
-from sqnet.quantiser.widths import Widths
 from sqnet.support.commands import command_line
 from sqnet.sweeps import choosing, tasks
 from sqnet.sweeps.choosing import Constraints, Row
-from sqnet.sweeps.grid import Point
+from sqnet.sweeps.grid import Point, longer_words
 from sqnet.sweeps.results import COLUMNS
 from sqnet.sweeps.study import Study, Task
 
@@ -43,14 +41,15 @@ class Table:
         self.rows += [row for row in rows if not (optional and row["error"])]
 
     def round_out(self, fixed: Hardware, constraints: Constraints) -> None:
-        """Add to a default grid what `generate` would choose for itself."""
+        """Give a default grid longer words if none of its own will do, and sizes for a deadline."""
         points = [self.point(row) for row in self.rows]
         widths = list(dict.fromkeys(point.widths for point in points))
-        found = self.study.quantised(widths)
-        if not any("error" not in f and not constraints.missed(f["figures"]) for f in found):
-            widths.append(Widths())
-            sizes = [point.hardware for point in points if point.widths == widths[0]]
-            self.add([Point(size, Widths()) for size in sizes], optional=True)
+        sizes = [point.hardware for point in points if point.widths == widths[0]]
+        for longer in longer_words(self.study.model.graph):
+            if any(constraints.met_by(result) for result in self.study.quantised(widths)):
+                break
+            widths.append(longer)
+            self.add([Point(size, longer) for size in sizes], optional=True)
         if constraints.max_cycles:
             within = replace(fixed, max_cycles=constraints.max_cycles)
             self.add([Point(within, w) for w in widths], optional=True)
@@ -86,9 +85,8 @@ class Table:
         """Add what ``task`` finds to those of ``rows`` that have not failed."""
         rows = [row for row in rows if not row["error"]]
         found = self.study.figures(task, [self.point(row) for row in rows], description)
-        room = asdict(self.room)
         for row, figures in zip(rows, found, strict=True):
             row.update(figures)
             if not row["error"]:
-                row["size"] = fmean(row[name] / limit for name, limit in room.items() if limit)
-                row["fits"] = not Area(**{name: row[name] for name in room}).overflows(self.room)
+                area = Area(**{name: row[name] for name in vars(self.room)})
+                row["size"], row["fits"] = area.size(self.room), not area.overflows(self.room)

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqnet.data.dataset import Dataset
 from sqnet.delivery import write_design
+from sqnet.flows import synthesis
 from sqnet.golden.comparison import compare
 from sqnet.graph import files
 from sqnet.graph.design import Design
@@ -106,10 +107,8 @@ def estimate(_: None, item: tuple[Result, Hardware]) -> Result:
 
 
 def synthesise(_: None, item: tuple[Result, Hardware]) -> Result:
-    from sqnet.api.synth import synth
-
     with Scratch() as scratch:
-        report = synth(_design(*item, scratch.path))
+        report = synthesis.synthesise(_design(*item, scratch.path))
     timing = {"logic_delay_ns": report.logic_delay_ns, "fmax_mhz": report.fmax_mhz}
     return {**asdict(report.area), "area_method": report.method, **timing}
 

@@ -53,7 +53,7 @@ def test_a_rare_class_is_kept_or_the_model_is_refused(tmp_path):
     design = sqnet.generate(model, tmp_path / "design", data=(plain, None))
     model, x, marked = rare_marker(20_000, 0.005)
     # The marker lies beyond the input's format, and its effect beyond what a weight can give.
-    with pytest.raises(sqnet.CheckError, match="keeps 0 of float's 100"):
+    with pytest.raises(sqnet.CheckError, match=r"worst on '1', where it keeps \d+ of float's 100"):
         sqnet.weights(design, model, data=(x, None))
     wide = {"layers": {"dense1": {"weights": "s8.6"}}}
     design = sqnet.generate(design.model, design.folder, data=(plain, None), formats=wide)

@@ -18,7 +18,11 @@ def address(tmp_path_factory):
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        scheduler_kwargs={"allowed_failures": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={
+            "allowed_failures": 0,
+            "dashboard": False,
+            "dashboard_address": "127.0.0.1:0",
+        },
         local_directory=tmp_path_factory.mktemp("dask"),
     ) as cluster:
         yield cluster.scheduler_address

@@ -90,7 +90,11 @@ def test_a_model_that_came_quantised_needs_no_data_and_has_only_sizes(tmp_path):
 
 def test_stages_are_an_axis_of_dense_networks(tmp_path):
     result = sqnet.sweep("wbc", tmp_path / "out", stages="1,3", sharing="1,16")
-    assert [(row["sharing"], row["stages"]) for row in result.rows] == [(16, None), (None, 1), (None, 3)]
+    assert [(row["sharing"], row["stages"]) for row in result.rows] == [
+        (16, None),
+        (None, 1),
+        (None, 3),
+    ]
     assert generated(result.rows[2], tmp_path / "d").timing.latency_cycles == 3
     assert result.rows[2]["cycles"] == 3
     graph = faa_cnn(4, 4)
@@ -104,8 +108,8 @@ def test_points_are_for_the_part_and_an_edited_part_is_not_stale(tmp_path):
     options = {"sharing": 16, "part": part}
     row = sqnet.sweep("wbc", tmp_path / "out", **options).recommended
     design = generated(row, tmp_path / "design")
-    assert design.part.family.name == "ecp5"
+    assert design.details.part_file["family"] == "ecp5"
     assert design.details["estimated_area"].items() <= row.items()
-    assert "Paper" not in (tmp_path / "out" / "report.html").read_text()
+    assert "Siddique" not in (tmp_path / "out" / "report.html").read_text()
     part.write_text(text.replace('"ecp5"', '"ice40"'))
     assert sqnet.sweep("wbc", tmp_path / "out", **options).ran == 1

@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from sweeps.commands import generated
 from networks import faa_cnn, mlp, model_of, samples_for
+from sweeps.commands import generated
 
 import sqnet
 from sqnet.api.sweep import STORE
