@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path):
+    # What the scripts in examples/ write, since PyTorch and TensorFlow are too large to test with.
+    shutil.copytree(ROOT / "tests" / "walkthroughs", tmp_path, dirs_exist_ok=True)
     for arguments in examples(page):
         done = subprocess.run(
             [sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True
