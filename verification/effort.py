@@ -24,6 +24,8 @@ SHORTEST_FRAMES, SHORTEST_LOADS = 16, 4
 LONGEST_SECONDS = 120.0
 #: ...except under Verilator from effort 1 up, which has this.
 LONGEST_DEFAULT_SECONDS = 3600.0
+#: ...and never where they take less than this.
+BRIEF_SECONDS = 5.0
 #: In one sample, so that the harness's 31-bit counters last a run of several.
 MOST_CYCLES = 500_000_000
 #: A core takes pixels in about this far ahead of its work on them.
@@ -131,4 +133,4 @@ def _frame_cycles(design: Design) -> int:
 
 def _longest_seconds(sim: str, effort: float) -> float:
     is_default = sim == "verilator" and effort >= 1
-    return effort * (LONGEST_DEFAULT_SECONDS if is_default else LONGEST_SECONDS)
+    return max(effort * (LONGEST_DEFAULT_SECONDS if is_default else LONGEST_SECONDS), BRIEF_SECONDS)

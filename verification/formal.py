@@ -7,7 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,17 +44,24 @@ def prove(block: wiring.Component, contract: Contract, sources: Sequence[Path] =
 
     All of its inputs are free, reset included. ``sources`` are the Verilog that it instantiates.
     """
-    if not Path(_program("yices-smt2")).exists():
-        raise MissingToolError("proofs need the 'formal' extra: run pip install '.[formal]'")
     m = Module()
-    m.domains.sync = sync = ClockDomain()
     m.submodules.block = block
-    for name, broken in _rules(m, block, contract).items():
-        m.d.comb += (check := Assert(~broken | sync.rst))
-        check.src_loc = (name, 0)  # sby names an assertion only by where it is.
     free = [
         value for _, member, value in block.signature.flatten(block) if member.flow is wiring.In
     ]
+    return prove_rules(m, _rules(m, block, contract), free, sources)
+
+
+def prove_rules(
+    m: Module, rules: Mapping[str, Value], free: Sequence[Any], sources: Sequence[Path] = ()
+) -> str | None:
+    """None if no value of ``rules`` is ever high outside a reset, else the name of one that is."""
+    if not Path(_program("yices-smt2")).exists():
+        raise MissingToolError("proofs need the 'formal' extra: run pip install '.[formal]'")
+    m.domains.sync = sync = ClockDomain()
+    for name, broken in rules.items():
+        m.d.comb += (check := Assert(~broken | sync.rst))
+        check.src_loc = (name, 0)  # sby names an assertion only by where it is.
     ports = [sync.clk, sync.rst, *map(Value.cast, free)]
     files = {"top.il": rtlil.convert(m, name="top", ports=ports).encode()}
     files |= {f"source{i}.v": source.read_bytes() for i, source in enumerate(sources)}
@@ -78,17 +85,21 @@ def _rules(m: Module, block: Any, contract: Contract) -> dict[str, Value]:
     with m.Elif(~following & entered & AnySeq(1)):
         m.d.sync += [followed.eq(sent), number.eq(number_in), following.eq(1)]
 
-    stalled, offered = Signal(), Signal.like(o.payload)
-    m.d.sync += [stalled.eq(o.valid & ~o.ready), offered.eq(o.payload)]
     writing = block.w.en if hasattr(block, "w") else 0
     return {
-        "changed_while_stalled": stalled & (~o.valid | (o.payload != offered)),
+        "changed_while_stalled": changed_while_stalled(m, o),
         "repeated": o.valid & (inside == 0),
         "wrong_data": arrives & ~contract.matches(followed, received),
-        "lost": _lasts(m, inside.any() & ~o.valid, contract.patience),
+        "lost": lasts(m, inside.any() & ~o.valid, contract.patience),
         "overfull": inside > contract.capacity,
-        "never_ready": _lasts(m, (inside == 0) & ~i.ready & ~writing, contract.patience),
+        "never_ready": lasts(m, (inside == 0) & ~i.ready & ~writing, contract.patience),
     }
+
+
+def changed_while_stalled(m: Module, stream: Any) -> Value:
+    stalled, offered = Signal(), Signal.like(stream.payload)
+    m.d.sync += [stalled.eq(stream.valid & ~stream.ready), offered.eq(stream.payload)]
+    return stalled & (~stream.valid | (stream.payload != offered))
 
 
 def _items(m: Module, stream: Any, count: int) -> tuple[Value, Any]:
@@ -105,7 +116,8 @@ def _items(m: Module, stream: Any, count: int) -> tuple[Value, Any]:
     return moves & (final | stream.p.last), item
 
 
-def _lasts(m: Module, condition: Value, limit: int) -> Value:
+def lasts(m: Module, condition: Value, limit: int) -> Value:
+    """High once ``condition`` has been for more than ``limit`` cycles."""
     cycles = Signal(range(limit + 2))
     m.d.sync += cycles.eq(Mux(condition, cycles + 1, 0))
     return cycles > limit

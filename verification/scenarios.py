@@ -113,7 +113,7 @@ def traffic(stage: Stage) -> Runs:
     if not stage.allowance.ample:
         once = {"hold_at": stage.between(0, beats // 2), "hold_every": FOREVER}
         run = stage.opening(gaps=0.1, stalls=0.7, hold=timing.latency_cycles + 3, **once)
-        yield frames(run, np.arange(depth))
+        yield frames(frames(run, np.arange(1)).pause(1), np.arange(1, depth))
         return
     modes: list[dict[str, Any]] = [
         {"gaps": 0.5, "stalls": 0.9},

@@ -83,9 +83,8 @@ def test_a_fault_at_the_ports(tiny_mlp, tampered, fault, message):
 def test_weights_lost_in_a_reset(tiny_mlp, tampered):
     design = tampered(tiny_mlp)
     path = design.source_paths[0]
-    text = path.read_text()
-    path.write_text(re.sub(r"\bloaded <= ", "loaded <= !rst && ", text))
-    assert path.read_text() != text
+    forget = "always @(posedge aclk) if (!aresetn) loaded <= 0;\nendmodule"
+    path.write_text(path.read_text().replace("endmodule", forget, 1))
     assert "reloads: layer" in problem(design)
 
 

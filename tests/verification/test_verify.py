@@ -22,7 +22,7 @@ def missed(result, *kinds):
 def test_wbc_from_a_moved_folder_with_spaces(wbc_design, sqnet_cli, tmp_path, sim):
     folder = shutil.copytree(wbc_design.folder, tmp_path / "my 'new' $designs" / "wbc 1")
     before = set(folder.rglob("*"))
-    done = sqnet_cli("verify", "wbc 1", "--sim", sim, "--effort", 0.35, "--json", cwd=folder.parent)
+    done = sqnet_cli("verify", "wbc 1", "--sim", sim, "--effort", 0.6, "--json", cwd=folder.parent)
     report = json.loads(done.stdout)
     assert report["passed"] and report["samples"] == report["samples_available"] == 569
     assert report["latency_cycles"] == report["interval_cycles"] == 1

@@ -1,0 +1,96 @@
+"""The serial line, proved: what one end sends, the other delivers, whatever noise came before."""
+
+import pytest
+from amaranth import Module, Mux, Signal
+from amaranth.lib import crc
+
+from sqnet.driver.protocol import END, ESCAPE, ESCAPED
+from sqnet.hdl.board import framing, uart
+from sqnet.verification.formal import changed_while_stalled, lasts, prove_rules
+
+
+def prove_framing(*, checksum):
+    """Packets of any length and content through a `Framer` and a `Deframer`, at any pace."""
+    m = Module()
+    m.submodules.framer = framer = framing.Framer()
+    m.submodules.deframer = deframer = framing.Deframer()
+    i, o = framer.i, framer.o
+
+    # The line carries any bytes for any time, and from then on only the framer's.
+    noise, quieten, clear = Signal(8), Signal(), Signal()
+    offering, opened, watching = Signal(), Signal(), Signal()
+    m.d.comb += [
+        i.valid.eq(offering & clear),
+        deframer.byte.eq(Mux(clear, o.payload, noise)),
+        deframer.strobe.eq(o.ready & (o.valid | ~clear)),
+    ]
+    m.d.sync += [clear.eq(clear | quieten), watching.eq(opened)]
+    m.d.sync += opened.eq(opened | (o.valid & o.ready))
+
+    # One byte at most is on its way. After a packet's last come the checksum and the end.
+    sent, pending, closing = Signal.like(i.payload), Signal(), Signal()
+    trailer = Signal(range(framing.CRC_BYTES + 1))
+    accepted, complete = i.valid & i.ready, trailer == framing.CRC_BYTES
+    delivered, ended = watching & deframer.valid, watching & deframer.end
+    with m.If(delivered & pending):
+        m.d.sync += [pending.eq(0), closing.eq(sent.last), trailer.eq(0)]
+    with m.Elif(delivered):
+        m.d.sync += trailer.eq(trailer + 1)
+    with m.If(ended):
+        m.d.sync += closing.eq(0)
+    with m.If(accepted):
+        m.d.sync += [sent.eq(i.payload), pending.eq(1)]
+
+    rules = {
+        "changed_while_stalled": changed_while_stalled(m, o),
+        "wrong_data": delivered & pending & (deframer.data != sent.data),
+        "invented": delivered & ~pending & (~closing | complete),
+        "lost": accepted & (closing | (pending & ~delivered)),
+        "cut_short": ended & ~(closing & complete),
+        "restarted": watching & deframer.restart,
+        "stuck": lasts(m, (pending | closing | i.valid) & ~o.valid, 2),
+    }
+    if checksum:
+        rules["rejected"] = ended & ~deframer.intact
+    return prove_rules(m, rules, [noise, quieten, offering, i.payload, o.ready])
+
+
+def test_frames_arrive_whole_after_any_noise():
+    assert prove_framing(checksum=False) is None
+
+
+@pytest.mark.regression
+def test_a_whole_frame_passes_its_checksum(monkeypatch):
+    """With a CRC of one byte: the prover cannot follow 32 bits of exclusive ors."""
+    monkeypatch.setattr(framing, "CRC", crc.catalog.CRC8_ROHC(data_width=8))
+    monkeypatch.setattr(framing, "CRC_BYTES", 1)
+    assert prove_framing(checksum=True) is None
+
+
+@pytest.mark.regression
+def test_an_ambiguous_escape_is_refuted(monkeypatch):
+    monkeypatch.setattr(framing, "ESCAPED", ESCAPED | {ESCAPE: ESCAPED[END]})
+    assert prove_framing(checksum=False) == "wrong_data"
+
+
+@pytest.mark.parametrize(
+    ("sending", "receiving", "sound"),
+    [(4, 4, True), pytest.param(4, 5, False, marks=pytest.mark.regression)],
+)
+def test_each_byte_crosses_the_line_once_if_the_rates_agree(sending, receiving, sound):
+    m = Module()
+    m.submodules.transmitter = transmitter = uart.Transmitter(sending)
+    m.submodules.receiver = receiver = uart.Receiver(receiving)
+    m.d.comb += receiver.line.eq(transmitter.line)
+    i, sent, pending = transmitter.i, Signal(8), Signal()
+    with m.If(receiver.valid):
+        m.d.sync += pending.eq(0)
+    with m.If(i.valid & i.ready):
+        m.d.sync += [sent.eq(i.payload), pending.eq(1)]
+    rules = {
+        "wrong_data": receiver.valid & (receiver.data != sent),
+        "invented": receiver.valid & ~pending,
+        "lost": i.valid & i.ready & pending & ~receiver.valid,
+        "stuck": lasts(m, pending | ~i.ready, uart.BITS * sending),
+    }
+    assert (prove_rules(m, rules, [i.valid, i.payload]) is None) == sound
