@@ -20,8 +20,8 @@ from sqnet.verification.judge import Judge
 from sqnet.verification.session import Session
 from sqnet.verification.traffic import Traffic
 
-#: How long to look for a proof that a survivor is no fault at all.
-PROOF_SECONDS = 120
+#: How long to look for a proof that a survivor is no fault at all: in one step, and over time.
+STEP_SECONDS, PROOF_SECONDS = 60, 180
 
 _SELECT = """\
   reg [15:0] chosen_mutant = 0;
@@ -134,21 +134,36 @@ def equivalent(design: Design, netlist: bytes, command: str) -> bool | None:
 
     None if that was neither proved nor refuted in time.
     """
-    script = [
+    both = [
         f"read_rtlil core.il; copy {design.top} original; {command}",
         "expose w:probe_*; setattr -unset keep",
-        "read_verilog miter.v; hierarchy -top miter; proc; flatten; memory_map; opt -fast",
-        "setundef -undriven -zero -init; techmap; opt -fast; dffunmap; aigmap; opt_clean",
-        "write_aiger -zinit miter.aig",
     ]
+    # Whether one step from any state agrees. All that the two share then merges, which is quick.
+    step = [
+        # Drop the register bits that nothing reads, such as those below a table's index.
+        *["splitcells t:$*dff*; opt_clean"] * 3,
+        "dffunmap; expose -evert t:$dff t:$mem_v2",
+        f"miter -equiv -flatten original {design.top} miter; hierarchy -top miter; opt -share_all",
+    ]
+    always = ["read_verilog miter.v; hierarchy -top miter; proc; flatten; memory_map; opt -fast"]
+    files = {"core.il": netlist, "miter.v": _miter(design)}
+    if _never_differ([*both, *step], "iprove", files, STEP_SECONDS):
+        return True
+    return _never_differ([*both, *always], "scorr; dc2; scorr; pdr", files, PROOF_SECONDS)
+
+
+def _never_differ(
+    script: Sequence[str], proof: str, files: dict[str, bytes], seconds: float
+) -> bool | None:
+    """Whether ABC's ``proof`` shows that the miter that ``script`` makes stays low."""
+    gates = "setundef -undriven -zero -init; techmap; opt -fast; dffunmap; aigmap; opt_clean"
     with Scratch() as scratch:
-        (scratch.path / "core.il").write_bytes(netlist)
-        (scratch.path / "miter.v").write_bytes(_miter(design))
+        for name, content in files.items():
+            (scratch.path / name).write_bytes(content)
         try:
-            prover.yosys("\n".join(script), scratch.path, PROOF_SECONDS)
-            proof = "read_aiger miter.aig; strash; scorr; dc2; scorr; pdr"
-            return prover.abc(proof, scratch.path, PROOF_SECONDS)[0]
-        except subprocess.TimeoutExpired:
+            prover.yosys("\n".join([*script, gates, "write_aiger -zinit m.aig"]), scratch.path)
+            return prover.abc(f"read_aiger m.aig; strash; {proof}", scratch.path, seconds)[0]
+        except (CheckError, subprocess.TimeoutExpired):  # Their registers differ, or it is hard.
             return None
 
 
