@@ -54,7 +54,7 @@ class Allowance:
     ) -> "Allowance":
         """``available`` data samples, of which the user may have asked for ``samples``."""
         cycle, frame = cycle_seconds(design, sim), _frame_cycles(design)
-        limit = _longest_seconds(sim, effort) / cycle
+        limit = longest_seconds(sim, effort) / cycle
         complete = shortest_cycles(design) <= limit and frame <= MOST_CYCLES
         budget = effort * SECONDS[sim] / cycle
         frames = int(min(budget / frame / SCENARIOS, effort * MOST_FRAMES))
@@ -84,8 +84,12 @@ class Allowance:
 
     @property
     def long(self) -> bool:
-        """Whether Verilator's model is worth optimising."""
-        return self.seconds * UNOPTIMISED > SECONDS["verilator"]
+        return is_long(self.seconds)
+
+
+def is_long(seconds: float) -> bool:
+    """Whether Verilator's model is worth optimising, for so much work."""
+    return seconds * UNOPTIMISED > SECONDS["verilator"]
 
 
 def cycle_seconds(design: Design, sim: str) -> float:
@@ -131,6 +135,7 @@ def _frame_cycles(design: Design) -> int:
     return design.timing.interval_cycles + 2
 
 
-def _longest_seconds(sim: str, effort: float) -> float:
+def longest_seconds(sim: str, effort: float) -> float:
+    """The most that the scenarios may take, or a board's top, before they are left out."""
     is_default = sim == "verilator" and effort >= 1
     return max(effort * (LONGEST_DEFAULT_SECONDS if is_default else LONGEST_SECONDS), BRIEF_SECONDS)

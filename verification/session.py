@@ -4,16 +4,17 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from sqnet.graph.design import Design
+from sqnet.graph.errors import CheckError
 from sqnet.support.cores import cores
 from sqnet.support.scratch import Scratch
 from sqnet.verification import bench, runner, scenarios
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 JOB, CODES, IDS, PROGRESS = "job.json", "codes.npy", "ids.npy", "progress.txt"
 WAVES = "waves.vcd"
+TOO_LONG = "left out: it would take too long"
+DID_NOT_RUN = "it did not run"
 PROGRESS_SECONDS = 15
 #: From this much work up, each scenario is worth starting a simulator of its own.
 APART_SECONDS = 8
@@ -68,23 +71,27 @@ class Session:
         codes, ids = (np.load(self.scratch.path / file, mmap_mode="r") for file in (CODES, IDS))
         return scenarios.runs(name, self.design, self.allowance, codes, ids, self.seed)
 
-    def run(self, build: runner.Build) -> list[Scenario]:
-        """Every scenario that applies, on all cores; those beyond the allowance as skipped."""
+    def run(
+        self, build: Callable[[], runner.Build], others: Sequence[Callable[[], Scenario]] = ()
+    ) -> tuple[list[Scenario], list[Scenario]]:
+        """The scenarios, those beyond the allowance as skipped, and ``others``, on all cores."""
         found = {
-            name: Scenario(name, "skipped", "left out: it would take too long")
-            for name in scenarios.applying(self.design)
+            name: Scenario(name, "skipped", TOO_LONG) for name in scenarios.applying(self.design)
         }
         ordered = sorted(self.simulations, key=lambda names: names[0] not in LONGEST)
         pool = futures.ThreadPoolExecutor(cores())
         try:
-            jobs = [pool.submit(self._simulate, build, names) for names in ordered]
-            while waiting := futures.wait(jobs, PROGRESS_SECONDS).not_done:
-                self._log_progress(len(jobs) - len(waiting), len(jobs))
+            built = pool.submit(build)
+            checks = [pool.submit(other) for other in others]
+            jobs = [pool.submit(self._simulate, built, names) for names in ordered]
+            everything: list[futures.Future[Any]] = [*checks, *jobs]
+            while waiting := futures.wait(everything, PROGRESS_SECONDS).not_done:
+                self._log_progress(len(everything) - len(waiting), len(everything))
         finally:
             # After an interruption, the simulators end with the scratch folder.
             pool.shutdown(wait=False, cancel_futures=True)
         found |= {scenario.name: scenario for job in jobs for scenario in job.result()}
-        return list(found.values())
+        return list(found.values()), [check.result() for check in checks]
 
     def waves(self, build: runner.Build, name: str) -> bytes:
         """What ``build`` dumps in the simulation that has the scenario ``name``."""
@@ -93,8 +100,15 @@ class Session:
             self._play(build, names, folder)
             return (folder / WAVES).read_bytes()
 
-    def _simulate(self, build: runner.Build, names: Sequence[str]) -> list[Scenario]:
-        found = {name: Scenario(name, "failed", "it did not run") for name in names}
+    def _simulate(
+        self, built: futures.Future[runner.Build], names: Sequence[str]
+    ) -> list[Scenario]:
+        found = {name: Scenario(name, "failed", DID_NOT_RUN) for name in names}
+        try:
+            build = built.result()
+        except CheckError as error:
+            name = ", ".join(self.design.sources)
+            return [*found.values(), Scenario(name, "failed", str(error))]
         with self._folder() as folder:
             for case in self._play(build, names, folder).cases:
                 name = case.name.rpartition("=")[2]
@@ -126,8 +140,8 @@ class Session:
 
     def _log_progress(self, done: int, count: int) -> None:
         with suppress(FileNotFoundError):  # A simulation has just ended.
-            doing = ", ".join(path.read_text() for path in self.scratch.path.glob(f"*/{PROGRESS}"))
-            log.info("Simulating %s; %d of %d simulations are done", doing, done, count)
+            doing = [path.read_text() for path in self.scratch.path.glob(f"*/{PROGRESS}")]
+            log.info("%s", "; simulating ".join([f"{done} of {count} checks are done", *doing]))
 
 
 @contextmanager

@@ -43,6 +43,19 @@ def weight_sets(graph: QuantGraph, rng: Rng) -> Iterator[QuantGraph]:
         yield styled(graph, rng.choice(LAYER_STYLES, count).tolist(), rng)
 
 
+def nudged(graph: QuantGraph, count: int, rng: Rng) -> QuantGraph:
+    """``graph`` with about ``count`` of its last layer's weights, and of its biases, changed."""
+    layer = _linear(graph)[-1]
+    assert isinstance(layer.op, Linear) and layer.weight_format and layer.bias_format
+
+    def changed(codes: np.ndarray, fmt: Format) -> np.ndarray:
+        chosen = rng.random(codes.shape) < count / codes.size
+        return np.where(chosen, _codes(codes, fmt, "shuffled", rng), codes)
+
+    weight = changed(layer.op.weight, layer.weight_format)
+    return _with(graph, [_with_codes(layer, weight, changed(layer.op.bias, layer.bias_format))])
+
+
 def wanted_decisions(graph: QuantGraph) -> np.ndarray:
     """(results, labels) flags, among which each class or label is decided both ways."""
     match graph.kind:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from xml.etree import ElementTree
 
 from sqnet.graph.design import Design
-from sqnet.verification.session import Scenario
+from sqnet.verification.session import DID_NOT_RUN, Scenario
 
 Verdict = Literal["PASS", "PARTIAL", "FAIL"]
 
@@ -50,9 +50,11 @@ class Verification:
 
     @property
     def failures(self) -> list[Scenario]:
-        """A simulator that broke down comes first, since it explains the rest."""
+        """A simulator that broke down comes first, since it explains what did not run."""
         failed = [case for case in (*self.scenarios, *self.files) if case.status == "failed"]
-        return sorted(failed, key=lambda case: case.name != "simulation")
+        return sorted(
+            failed, key=lambda case: (case.name != "simulation", case.message == DID_NOT_RUN)
+        )
 
     @property
     def verdict(self) -> Verdict:

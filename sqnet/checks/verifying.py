@@ -5,9 +5,11 @@ import json
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from sqnet.checks.folder import checks, with_every_file
 from sqnet.checks.report import Shortfall, Verification, junit
 from sqnet.checks.samples import Job, prepare
 from sqnet.data.options import Reading
@@ -65,7 +67,7 @@ def verify(
 
     amount: dict[str, Any] = {"seed": seed, "effort": effort, "samples": samples}
     with prepare(design, simulator, data, **amount, **reading) as job:
-        scenarios, files = _simulate(job.session, simulator)
+        scenarios, files = _check(job.session, simulator, effort)
         recorded = None if waves is None else _record(job.session, simulator, scenarios, waves)
 
     options = {"sim": sim, "data": data, **reading, **amount}
@@ -118,13 +120,14 @@ def _withdraw(folder: Path) -> None:
     check_folder(folder, [JUNIT, COVERAGE])
 
 
-def _simulate(session: Session, simulator: str) -> tuple[list[Scenario], list[Scenario]]:
-    log.info("Simulating about %s cycles under %s", f"{session.allowance.cycles:,}", simulator)
-    try:
-        scenarios = session.run(bench.build(session.design, simulator, long=session.allowance.long))
-    except CheckError as error:
-        scenarios = [Scenario("simulation", "failed", str(error))]
-    return scenarios, []
+def _check(
+    session: Session, simulator: str, effort: float
+) -> tuple[list[Scenario], list[Scenario]]:
+    design, allowance = session.design, session.allowance
+    log.info("Simulating about %s cycles under %s", f"{allowance.cycles:,}", simulator)
+    build = partial(bench.build, design, simulator, long=allowance.long)
+    scenarios, tried = session.run(build, checks(session, simulator, effort))
+    return scenarios, with_every_file(design, tried)
 
 
 def _shortfall(job: Job, cases: Sequence[Scenario], options: dict[str, Any]) -> Shortfall | None:

@@ -47,7 +47,6 @@ def run(tool: str, arguments: Sequence[str], inputs: Mapping[str, bytes], output
 
     The tool sees only those plain names, so the paths that the files came from cannot upset it.
     """
-    tool = tool.removeprefix("yowasp_").replace("_", "-")
 
     def make(folder: Path) -> Path:
         _call_on(tool, arguments, inputs, folder)

@@ -1,11 +1,11 @@
 """The serial line, proved: what one end sends, the other delivers, whatever noise came before."""
 
 import pytest
-from amaranth import Module, Mux, Signal
+from amaranth import Array, Module, Mux, Signal
 from amaranth.lib import crc
 
 from sqnet.driver.protocol import END, ESCAPE, ESCAPED
-from sqnet.hdl.board import framing, uart
+from sqnet.hdl.board import framing, requests, uart
 from sqnet.verification.formal import changed_while_stalled, lasts, prove_rules
 
 
@@ -71,6 +71,46 @@ def test_a_whole_frame_passes_its_checksum(monkeypatch):
 def test_an_ambiguous_escape_is_refuted(monkeypatch):
     monkeypatch.setattr(framing, "ESCAPED", ESCAPED | {ESCAPE: ESCAPED[END]})
     assert prove_framing(checksum=False) == "wrong_data"
+
+
+@pytest.mark.regression
+def test_only_the_payload_of_an_intact_request_is_passed_on():
+    """Any frames at any time, and a release at any time after the payload has drained."""
+    m, depth, overhead = Module(), 2, 1 + framing.CRC_BYTES
+    m.submodules.buffer = buffer = requests.RequestBuffer(depth=depth, attrs={})
+    byte_comes, releasing = Signal(), Signal()
+    m.d.comb += buffer.valid.eq(byte_comes & ~buffer.end)
+    m.d.comb += buffer.release.eq(releasing & buffer.drained)
+
+    # The frame that is arriving: its length up to one too many, and its first bytes.
+    length, missed = Signal(range(depth + overhead + 2)), Signal()
+    first = Array(Signal(8, name=f"byte{place}") for place in range(depth + 1))
+    sound, due, given = Signal(), Signal(range(depth + 1)), Signal(range(depth + 1))
+    with m.If(buffer.valid & buffer.held):
+        m.d.sync += missed.eq(1)
+    with m.Elif(buffer.valid & (length <= depth + overhead)):
+        m.d.sync += length.eq(length + 1)
+        with m.If(length <= depth):
+            m.d.sync += first[length].eq(buffer.data)
+    with m.If(buffer.end):
+        m.d.sync += [length.eq(0), missed.eq(0)]
+        with m.If(~buffer.held):
+            fits = (length >= overhead) & (length <= depth + overhead)
+            m.d.sync += [sound.eq(buffer.intact & fits & ~missed), due.eq(length - overhead)]
+            m.d.sync += given.eq(0)
+    with m.If(buffer.o.valid & buffer.o.ready):
+        m.d.sync += given.eq(given + 1)
+
+    rules = {
+        "changed_while_stalled": changed_while_stalled(m, buffer.o),
+        "misjudged": buffer.held & (buffer.good != sound),
+        "invented": buffer.o.valid & ~(buffer.held & sound & (given < due)),
+        "wrong_command": buffer.good & (buffer.command != first[0]),
+        "wrong_data": buffer.o.valid & (buffer.o.payload != first[given + 1]),
+        "lost": buffer.drained & sound & (given != due),
+    }
+    free = [byte_comes, releasing, buffer.data, buffer.end, buffer.intact, buffer.o.ready]
+    assert prove_rules(m, rules, free) is None
 
 
 @pytest.mark.parametrize(

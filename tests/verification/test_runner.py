@@ -2,8 +2,11 @@
 
 import json
 import os
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +75,30 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     cache.cached("used", write)
     new = cache.cached("new", lambda folder: write(folder, 100))
     assert (old.exists(), used.exists(), new.exists()) == (False, True, True)
+
+
+def test_stored_results_are_found_only_by_the_source_that_made_them(tmp_path, monkeypatch):
+    store = cache.Store(tmp_path)
+    assert [store.once("accuracy", lambda value=value: value) for value in (0.9, 0.5)] == [0.9, 0.9]
+    monkeypatch.setattr(cache, "source_key", lambda: "another")
+    assert store.get("accuracy") is None
+
+
+def test_an_interrupted_regression_goes_on_where_it_stopped(tmp_path):
+    (tmp_path / "test_two.py").write_text(
+        "import os\n"
+        "def test_first(): open('log', 'a').write('1')\n"
+        "def test_second(): open('log', 'a').write('2'); assert os.path.exists('mended')\n"
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "resuming", "--resume", "kept", "test_two.py"]
+    path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    environment = os.environ | {"PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    statuses = []
+    for _ in range(3):
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        statuses.append(done.returncode)
+        (tmp_path / "mended").touch()
+    assert statuses == [1, 0, 0] and (tmp_path / "log").read_text() == "12" + "2" + "12"
 
 
 def test_the_cache_avoids_a_folder_with_a_space(tmp_path, monkeypatch):
