@@ -43,7 +43,7 @@ def prepare(
     graph, model = design.graph, design.model
     source = model.info.data if data is None else data
     if source is None:
-        title, rows = "synthetic noise", np.arange(samples or SYNTHETIC_SAMPLES)
+        title, rows = "synthetic noise", np.arange(max(samples or 0, SYNTHETIC_SAMPLES))
     else:
         from sqnet.data.loading import load
 

@@ -85,7 +85,7 @@ def test_files_that_were_generated_wrong_fail_by_what_they_do(pynq):
     lines[6] = f"{int(lines[6], 16) ^ 4:x}"
     (pynq / "sim/expected.mem").write_text("\n".join(lines))
     edit(pynq / "include/sqnet_core.h", "floor(", "ceil(")
-    edit(pynq / STANDALONE, "assign class_out = ", "assign class_out = 1'b0; wire unused = ")
+    edit(pynq / STANDALONE, "class_out <= ", "class_out <= 1'b0 && ")
     as_if_generated(pynq)
 
     found = failures(pynq)
