@@ -18,8 +18,17 @@ with cache.redirected():  # matplotlib chooses the folder of its font cache as i
     from matplotlib.figure import Figure
     from matplotlib.rcsetup import cycler
 
-#: Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+#: Okabe and Ito's colours, which colour-blind readers can tell apart, then three darker ones.
+COLOURS: tuple[str, ...] = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#000000",
+)
+COLOURS += ("#882255", "#999933", "#332288")
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,

@@ -76,7 +76,7 @@ def figure_tables(result: Result) -> list[Table]:
         if key in fixed
     ]
     parts = fixed.get("per_label") or fixed.get("per_output") or []
-    title = "Means over the labels" if "per_label" in fixed else "Overall"
+    title = "Over all labels" if "per_label" in fixed else "Overall"
     tables = [Table(title, ["", *both], rows)]
     if len(parts) > 1:
         tables.append(_parts_table(result, "per_label" if "per_label" in fixed else "per_output"))
@@ -112,8 +112,8 @@ def closeness(result: Result) -> str:
         relative = percent(result["relative_error"])
         return f"Fixed point is within {relative} of float (RMS). A sample's error is {errors}."
     return (
-        f"Fixed point makes float's decision on {percent(result['agreement'])} of the samples, and "
-        f"on {percent(result['class_agreement'])} in the class where it does so least. "
+        f"Fixed point shares {percent(result['agreement'])} of float's decisions, and "
+        f"{percent(result['class_agreement'])} in the class where it shares fewest. "
         f"Its error in probability is {errors}."
     )
 
