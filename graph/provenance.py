@@ -29,6 +29,8 @@ class Provenance(Record):
     split: Mapping[str, Any] | None = None
     training: Mapping[str, Any] | None = None
     history: Any = None
+    #: By split: the share of right decisions, or for values their relative ``error``.
+    error: Mapping[str, float] | None = None
     accuracy: Mapping[str, float] | None = None
     search: Mapping[str, Any] | None = None
 

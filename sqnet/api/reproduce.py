@@ -6,28 +6,24 @@ import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import jinja2
 import numpy as np
 
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
+from sqnet.data.options import Reading
 from sqnet.graph.errors import InputError
 from sqnet.reports.metrics import percent
 from sqnet.studies import ct, hardware, wbc
+from sqnet.studies.experiments import GROUPS
 from sqnet.support.output import PathLike, check_folder, write_folder
 from sqnet.support.progress import log
 from sqnet.training.methods import Method
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE, FIGURES = "results.md", "results.json"
-GROUPS = {
-    "wbc": list(wbc.EXPERIMENTS),
-    "ct": list(ct.EXPERIMENTS),
-    "mlp-hardware": list(hardware.MLP_DESIGNS),
-    "cnn-hardware": list(hardware.CNN_DESIGNS),
-}
 
 
 def reproduce(
@@ -41,12 +37,13 @@ def reproduce(
     groups: Any = None,
     size: int | tuple[int, ...] | None = None,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> dict[str, Any]:
     """Run the experiments, write ``results.md`` and ``results.json``, and return the latter.
 
     ``only`` names experiments or `GROUPS` of them; by default all are run, but those on CT slices
     only if there is ``data``. The other options are for those too, as in `sqnet.train`. Finished
-    runs are kept in ``output`` and not repeated, and an interrupted one resumes.
+    runs are kept in ``output`` and not repeated by the same code, and an interrupted one resumes.
     """
     folder, names = Path(output), _chosen(only, data is not None)
     options = {"recipe": recipe} | ({} if epochs is None else {"epochs": epochs})
@@ -56,8 +53,8 @@ def reproduce(
         raise InputError(f"{folder / taken[0]} was edited or is not sqnet's; choose another folder")
 
     results: dict[str, Any] = {"format_version": FORMAT_VERSION, "sqnet": version("sqnet")}
-    if any(name in ct.EXPERIMENTS for name in names):
-        dataset = load(data, positive=positive, groups=groups, size=size, seed=seed)
+    if any(name in GROUPS["ct"] for name in names):
+        dataset = load(data, positive=positive, groups=groups, size=size, seed=seed, **reading)
         method.check(dataset)
         if "test" not in dataset.splits:
             raise InputError("the study needs a test split, and this data has none")
@@ -69,9 +66,9 @@ def reproduce(
     results |= {"wbc": {}, "ct": {}, "hardware": {}}
     for number, name in enumerate(names, 1):
         log.info("Experiment %d of %d: %s", number, len(names), name)
-        if name in wbc.EXPERIMENTS:
+        if name in GROUPS["wbc"]:
             results["wbc"][name] = wbc.run(name, folder)
-        elif name in ct.EXPERIMENTS:
+        elif name in GROUPS["ct"]:
             results["ct"][name] = ct.run(name, folder, dataset, options, seed)
         else:
             results["hardware"][name] = hardware.run(name, folder)
@@ -96,7 +93,7 @@ def _chosen(only: Sequence[str] | None, has_data: bool) -> list[str]:
     if only is None:
         if not has_data:
             log.warning("With no --data, the experiments on CT slices are left out")
-        return [name for name in every if has_data or name not in ct.EXPERIMENTS]
+        return [name for name in every if has_data or name not in GROUPS["ct"]]
     wanted = {
         name
         for word in ([only] if isinstance(only, str) else only)
@@ -105,7 +102,7 @@ def _chosen(only: Sequence[str] | None, has_data: bool) -> list[str]:
     if not wanted or (unknown := wanted.difference(every)):
         legal = "; ".join(f"{group} ({', '.join(names)})" for group, names in GROUPS.items())
         raise InputError(f"--only cannot be {min(unknown) if wanted else ''!r}; it takes {legal}")
-    if has_data != bool(wanted & ct.EXPERIMENTS.keys()):
+    if has_data != bool(wanted & set(GROUPS["ct"])):
         raise InputError("--data is for the experiments on CT slices: give both or neither")
     return [name for name in every if name in wanted]
 
@@ -131,4 +128,6 @@ def _text(name: str) -> str:
 def _figure(value: Any, decimals: int | None = None) -> str:
     if value is None or isinstance(value, jinja2.Undefined):
         return ""
-    return f"{value:,.{int(value % 1 > 0) if decimals is None else decimals}f}"
+    if decimals is None:
+        decimals = 1 if value % 1 else 0
+    return f"{value:,.{decimals}f}"

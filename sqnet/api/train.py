@@ -5,13 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import BUNDLED, load
 from sqnet.data.options import Reading
-from sqnet.data.personal import check_anonymous
+from sqnet.data.preparing import prepare
 from sqnet.data.splitting import IMAGE_SHARES, TABLE_SHARES, apart, recall, stratified
+from sqnet.golden.comparison import relative_error
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.outputs import Values
+from sqnet.graph.quantised import QuantGraph
 from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
 from sqnet.running import run_float
@@ -27,6 +32,7 @@ def train(
     output: PathLike | None = None,
     *,
     data: Any = None,
+    kind: str | None = None,
     positive: Any = None,
     groups: Any = None,
     size: int | tuple[int, ...] | None = None,
@@ -38,7 +44,8 @@ def train(
     """Train a network on the training split of ``data``, and write it to ``output`` as ONNX.
 
     ``architecture`` is one of `ARCHITECTURES`, or any model that `load_model` takes, which is then
-    fine-tuned in fixed point. ``options`` are ``recipe`` ("default" or "paper"), the fields of
+    fine-tuned for its own ``kind`` of output.
+    ``options`` are ``recipe`` ("default" or "paper"), the fields of
     `Recipe` and of `Widths`, and for an MLP ``hidden``, ``activation`` and ``lean``.
     They also take those of `sqnet.data.options.Reading`, such as ``label``.
 
@@ -65,8 +72,16 @@ def train(
         data = start.info.data
     if data is None:
         raise InputError("training needs --data: wbc, phantom, a table, an .npz, a folder or a zip")
-    reading |= {"positive": positive, "groups": groups, "size": size}
-    dataset = _read(data, start, seed, reading)
+    reading |= {"positive": positive, "groups": groups, "seed": seed}
+    if isinstance(start, str):
+        if kind not in (None, "classes"):
+            raise InputError(f"{start} learns one class for each sample, not {kind}")
+        dataset = load(data, size=size, **reading)
+    else:
+        start, prepared = prepare(start, data, kind=kind, **reading)
+        assert prepared
+        dataset, methods = prepared, [replace(method, start=start) for method in methods]
+    dataset = _with_training_split(dataset, start, seed)
 
     info: dict[str, Any] = {"data": data if isinstance(data, str) and data in BUNDLED else None}
     best = 0
@@ -81,7 +96,7 @@ def train(
 
     checkpoints = None if output is None else Checkpoints(Path(output).parent)
     model = methods[best].train(dataset, seed, checkpoints)
-    info["accuracy"] = _accuracy(model, dataset)
+    info |= _figures(model, dataset)
     model = replace(model, info=replace(model.info, **info))
     if output is not None and checkpoints:
         write_file(output, to_onnx(model))
@@ -98,26 +113,32 @@ def _start(architecture: Any) -> str | Model:
                 f"{architecture!r} is no architecture: give {', '.join(ARCHITECTURES)}, "
                 "or an ONNX file to fine-tune"
             )
-    return load_model(architecture)
+    model = load_model(architecture)
+    if isinstance(model.graph, QuantGraph):
+        raise InputError(
+            "the model came quantised, and training would change the grids on which its accuracy "
+            "was measured; generate it as it is, or fine-tune its float form"
+        )
+    return model
 
 
-def _accuracy(model: Model, dataset: Dataset) -> dict[str, float]:
+def _figures(model: Model, dataset: Dataset) -> dict[str, Any]:
     """On validation samples if there are any, in the arithmetic that the model was trained in."""
+    figures: dict[str, Any] = {"accuracy": None, "error": None}
+    if not dataset.has_truth:
+        return figures
     rows = dataset.rows(split := dataset.first_split("val", "train"))
-    if "formats" in model.info:
-        return {split: tuning.fixed_accuracy(model, dataset, rows)}
-    return {
-        split: float((run_float(model, dataset, rows).decisions == dataset.truth()[rows]).mean())
-    }
+    run = (tuning.in_fixed_point if model.info.formats else run_float)(model, dataset, rows)
+    y = dataset.truth(rows)
+    if not isinstance(model.graph.kind, Values):
+        return figures | {"accuracy": {split: float(np.mean(run.decisions == y))}}
+    if dataset.target == "masks":
+        return figures  # which sqnet evaluate scores by Dice
+    return figures | {"error": {split: relative_error(y, run.scores)}}
 
 
-def _read(data: Any, start: str | Model, seed: int, reading: dict[str, Any]) -> Dataset:
-    """``data``, with a training split. What a model has already seen is never held out."""
-    if isinstance(start, str):
-        dataset = load(data, seed=seed, **reading)
-    else:
-        check_anonymous(start.reader)
-        dataset = load(data, model=start, seed=seed, **reading)
+def _with_training_split(dataset: Dataset, start: str | Model, seed: int) -> Dataset:
+    """What a model is known to have seen is never held out."""
     shares = IMAGE_SHARES if dataset.shape.pixels > 1 else TABLE_SHARES
     own = dataset.splits if dataset.brought is None else dataset.brought
     splits = own or stratified(dataset.strata, dataset.groups, shares, seed)

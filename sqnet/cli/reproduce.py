@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sqnet.cli.common import Json, Seed, show
+from sqnet.cli.reading import PixelBits, Window
 from sqnet.cli.train import Groups, Positive, Size, image_size
 
 
@@ -29,6 +30,8 @@ def command(
     positive: Positive = None,
     groups: Groups = None,
     size: Size = None,
+    window: Window = None,
+    pixel_bits: PixelBits = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -45,5 +48,7 @@ def command(
         groups=groups,
         size=image_size(size),
         seed=seed,
+        window=window,
+        pixel_bits=pixel_bits,
     )
     show(as_json, results, f"{page(results)}\nWrote {output / PAGE}")

@@ -38,6 +38,9 @@ def command(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
     data: Data = None,
+    kind: Annotated[
+        str | None, _option("What a model to fine-tune gives.", "classes|multilabel|values")
+    ] = None,
     positive: Positive = None,
     groups: Groups = None,
     size: Size = None,
@@ -100,6 +103,7 @@ def command(
         architecture,
         output,
         data=data,
+        kind=kind,
         positive=positive,
         groups=groups,
         size=image_size(size),
@@ -115,7 +119,8 @@ def command(
 
 def _numbers(text: str, option: str, example: str, most: int | None = None) -> tuple[int, ...]:
     parts = re.split("[,x×]", text.lower())
-    if not all(re.fullmatch(r"\s*[0-9]{1,12}\s*", p) for p in parts) or (most and parts[most:]):
+    too_many = most is not None and len(parts) > most
+    if too_many or not all(re.fullmatch(r"\s*[0-9]{1,12}\s*", part) for part in parts):
         raise InputError(f"{option} takes whole numbers, as in {example}, not {text!r}")
     return tuple(map(int, parts))
 
@@ -128,12 +133,12 @@ def image_size(text: str | None) -> int | tuple[int, ...] | None:
     if text is None:
         return None
     sides = _numbers(text, "--size", "64, 96x128 or 96x128x3", 3)
-    return sides if sides[1:] else sides[0]
+    return sides if len(sides) > 1 else sides[0]
 
 
 def _cv(text: str) -> tuple[int, int]:
-    repeats, folds = (1, *_numbers(text, "--cv", "3x5 or 5", 2))[-2:]
-    return repeats, folds
+    counts = _numbers(text, "--cv", "3x5 or 5", 2)
+    return (counts[0], counts[1]) if len(counts) == 2 else (1, counts[0])
 
 
 def _search(entries: list[str]) -> dict[str, list[Any]]:
@@ -164,10 +169,14 @@ def _summary(model: "Model", output: Path) -> dict[str, Any]:
         "positive": None if model.positive is None else model.labels[model.positive],
         "parameters": sum(map(graph.parameters, graph.nodes)),
         "macs": sum(map(graph.macs, graph.nodes)),
-        "synthetic": bool(info.get("synthetic")),
-        "samples": info["split"]["counts"],
-        "thresholds": info.get("training", {}).get("thresholds"),
-        **{key: info.get(key) for key in ("accuracy", "formats", "search")},
+        "output": graph.kind.name,
+        "synthetic": info.synthetic,
+        "samples": (info.split or {})["counts"],
+        "thresholds": (info.training or {}).get("thresholds"),
+        "accuracy": info.accuracy,
+        "error": info.error,
+        "formats": info.formats,
+        "search": info.search,
     }
 
 
@@ -178,14 +187,15 @@ def _text(summary: dict[str, Any]) -> str:
             (
                 ", ".join(f"{k}={v}" for k, v in point["options"].items()) or "as given",
                 f"{point['accuracy']:.2%} ± {point['deviation']:.2%}",
-                "chosen" * (i == search["best"] and len(search["points"]) > 1),
+                "chosen" if i == search["best"] and len(search["points"]) > 1 else "",
             )
             for i, point in enumerate(search["points"])
         ]
         title = f"Fixed-point accuracy, {search['repeats']}×{search['folds']}-fold"
         lines += [table(("Options", title, ""), rows), ""]
-    lines.append(f"Classes: {', '.join(summary['labels'])}")
-    lines.append(f"Positive class: {summary['positive'] or 'not known; --positive names it'}")
+    if summary["output"] == "classes":
+        lines.append(f"Classes: {', '.join(summary['labels'])}")
+        lines.append(f"Positive class: {summary['positive'] or 'not known; --positive names it'}")
     lines.append(f"Size: {summary['parameters']:,} parameters, {summary['macs']:,} MACs per sample")
     if found := summary["thresholds"]:
         side = "more" if found["positive_above"] else "no more"
@@ -193,11 +203,12 @@ def _text(summary: dict[str, Any]) -> str:
             f"Rule: positive when {side} than {found['share']:.0%} of the pixels "
             f"are brighter than {found['pixel']:.4f}"
         )
-    scores = ", ".join(
-        f"{split} {value:.2%} of {summary['samples'][split]:,}"
-        for split, value in summary["accuracy"].items()
-    )
-    lines.append(f"Accuracy in {'fixed point' if summary['formats'] else 'float'}: {scores}")
+    arithmetic = "fixed point" if summary["formats"] else "float"
+    for title, figures in (("Accuracy", summary["accuracy"]), ("Relative error", summary["error"])):
+        lines += [
+            f"{title} in {arithmetic}: {split} {value:.2%} of {summary['samples'][split]:,}"
+            for split, value in (figures or {}).items()
+        ]
     if summary["synthetic"]:
         lines.append("Trained on synthetic data only.")
     lines.append(f"Wrote {summary['model']}. The test split is left for sqnet evaluate.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 from sqnet.data import classes, pixels, truth
@@ -25,6 +26,8 @@ def prepare(
     *,
     kind: str | None = None,
     labels: Sequence[str] | None = None,
+    positive: classes.Positive = None,
+    groups: Any = None,
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> tuple[Model, Dataset | None]:
@@ -33,6 +36,7 @@ def prepare(
     The model gets its kind of output, from ``kind`` or else from itself and the data's labels; the
     names ``labels``; and the columns and input scale of ``data``. ``data`` defaults to a bundled
     model's own. Only a model that came quantised may have none, and then gets no `Dataset`.
+    ``positive`` and ``groups`` are `load`'s, and concern only the `Dataset`.
     """
     check_anonymous(model.reader)
     if kind is not None:
@@ -49,10 +53,11 @@ def prepare(
     # Names that suit the model as it is help to find the data's labels.
     if labels is not None and len(labels) == model.graph.class_count:
         model = _with_labels(model, labels)
-    dataset = load(data, model=model, seed=seed, **reading)
+    read = partial(load, data, positive=positive, groups=groups, seed=seed, **reading)
+    dataset = read(model=model)
     settled = _with_labels(model if kind else _settled(model, dataset.suits, sure), labels)
     if settled is not model:
-        dataset = load(data, model=settled, seed=seed, **reading)
+        dataset = read(model=settled)
     return _remembered(settled, dataset), dataset
 
 
@@ -68,13 +73,13 @@ def _settled(model: Model, suits: Sequence[str], sure: bool) -> Model:
             raise InputError(
                 f"the model seems to give {_MEANING[own]} for each sample, but the data's labels "
                 f"are {_MEANING.get(suits[0], suits[0])}; say which holds with "
-                "--output classes, multilabel or values"
+                "--output classes, multilabel or values (in train, --kind)"
             )
         kind, source = own, "the model"
     elif "grades" in suits:
         raise InputError(
             "the model has one output and the data's labels are a few whole numbers, which may "
-            "be classes or values; say which with --output classes or --output values"
+            "be classes or values; say which with --output classes or values (in train, --kind)"
         )
     elif own in suits or (own == "values" and truth.reconstructs(model)):
         kind, source = own, "the model and the data's labels" if own in suits else "the model"

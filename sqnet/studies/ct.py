@@ -7,6 +7,7 @@ import numpy as np
 
 from sqnet.api.train import train
 from sqnet.data.dataset import Dataset
+from sqnet.golden.comparison import compare
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
@@ -14,20 +15,12 @@ from sqnet.reports.figures import evidence
 from sqnet.reports.metrics import scores
 from sqnet.running import Outputs, run_fixed, run_float
 from sqnet.studies.baselines import logistic_regression
-from sqnet.studies.runs import once, run_path
-from sqnet.training.architectures import CNNS
+from sqnet.studies.experiments import EXPERIMENTS
+from sqnet.studies.runs import run_key, store
+from sqnet.training.architectures import ARCHITECTURES, CNNS
 from sqnet.training.methods import Method
 from sqnet.training.threshold import grey_histograms
 
-#: Each experiment, with the accuracy that the paper reports on its own fibrosis set.
-EXPERIMENTS = {
-    "faa-cnn": 0.9782,
-    "faa-cnn-no-attention": 0.9603,
-    "faa-cnn-no-fusion": 0.9526,
-    "base-cnn": 0.9013,
-    "threshold": 0.82,
-    "grey-histogram": None,
-}
 HISTOGRAM_BINS = 16
 
 
@@ -35,13 +28,15 @@ def run(
     name: str, folder: Path, dataset: Dataset, options: dict[str, Any], seed: int
 ) -> dict[str, Any]:
     """Train on the training split, then score each held-out split once."""
-    if name == "grey-histogram":
-        result = once(run_path(folder, name, dataset), lambda: _histogram(dataset))
-    else:
+    runs = store(folder)
+    if name in ARCHITECTURES:
         given = {key: value for key, value in options.items() if name in CNNS or key == "recipe"}
-        path = run_path(folder, name, dataset, Method.of(name, given), seed).with_suffix(".onnx")
-        result = once(path, lambda: _network(name, path, dataset, given, seed))
-    return {"paper": EXPERIMENTS[name], **result}
+        key = run_key(name, dataset, Method.of(name, given), seed)
+        path = runs.path(key, f"-{name}.onnx")
+        result = runs.once(key, lambda: _network(name, path, dataset, given, seed))
+    else:
+        result = runs.once(run_key(name, dataset), lambda: _histogram(dataset))
+    return {"paper": EXPERIMENTS[name].paper, **result}
 
 
 def _network(
@@ -50,22 +45,24 @@ def _network(
     if not path.exists():
         train(name, path, data=dataset, seed=seed, **options)
     model = load_model(path)
-    graph = quantise(calibrate(model, dataset, seed)).graph
+    quantisation = quantise(calibrate(model, dataset, seed))
+    graph = quantisation.graph
     result: dict[str, Any] = {
         "model": f"{path.parent.name}/{path.name}",
         "parameters": sum(map(graph.parameters, graph.nodes)),
         "macs": sum(map(graph.macs, graph.nodes)),
-        "training": model.info["training"],
+        "training": model.info.training,
     }
     for split, rows in _held_out(dataset):
-        floating, fixed = run_float(model, dataset, rows), run_fixed(model, graph, dataset, rows)
-        errors = np.abs(fixed.probabilities - floating.probabilities).max(axis=1)
+        floating = run_float(model, dataset, rows)
+        fixed = run_fixed(quantisation.model, graph, dataset, rows)
+        comparison = compare(model, floating, fixed)
         result[split] = {
             "float": _scores(dataset, rows, floating),
             "fixed": _scores(dataset, rows, fixed),
-            "agreement": float(np.mean(fixed.decisions == floating.decisions)),
-            "max_error": float(errors.max()),
-            "mean_error": float(errors.mean()),
+            "agreement": comparison.agreement,
+            "max_error": comparison.max_error,
+            "mean_error": comparison.mean_error,
         }
     return result
 

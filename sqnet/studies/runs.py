@@ -1,32 +1,18 @@
 """Finished experiments, kept so that an interrupted study resumes."""
 
-import hashlib
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from sqnet.data.dataset import Dataset
-from sqnet.support.output import replace_file
-
-VERSION = 1
+from sqnet.support.cache import Store, digest
 
 
-def run_path(folder: Path, name: str, dataset: Dataset, *settings: Any) -> Path:
-    """Where a run's files go, but for their suffix. Other data or settings give another path."""
-    facts = (VERSION, version("sqnet"), dataset.split_record, dataset.shape, dataset.labels)
-    digest = hashlib.sha256(repr((*facts, dataset.positive, settings)).encode())
-    digest.update(dataset.truth().tobytes())
-    return folder / "runs" / f"{name}-{digest.hexdigest()[:16]}"
+def store(folder: Path) -> Store:
+    return Store(folder / "runs")
 
 
-def once(path: Path, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The JSON result of ``work``, which is done only if no earlier call has left it."""
-    path = path.with_suffix(".json")
-    with suppress(FileNotFoundError, ValueError):
-        return json.loads(path.read_bytes())
-    text = json.dumps(work(), indent=1, allow_nan=False)
-    replace_file(path, text.encode())
-    return json.loads(text)
+def run_key(name: str, dataset: Dataset, *settings: Any) -> str:
+    """Differs with the samples, how they are read and split, their classes and ``settings``."""
+    facts = (name, dataset.shape, dataset.labels, dataset.positive, dataset.reader, settings)
+    arrays = (dataset.source.keys, dataset.truth(), *dataset.splits.values())
+    return digest([repr(facts), *dataset.splits, *(array.tobytes() for array in arrays)])

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
-from sqnet.data.dataset import Dataset
+from sqnet.data.dataset import Dataset, spaced
+from sqnet.golden.comparison import compare
 from sqnet.graph.activations import Activation
 from sqnet.graph.formats import Format
 from sqnet.graph.network import Graph, Model, Node
-from sqnet.graph.ops import Linear
-from sqnet.graph.quantised import Layer
+from sqnet.graph.ops import Constant, Linear
+from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Formats, LayerFormats, Widths
+from sqnet.running import run_fixed, run_float
 from sqnet.support.progress import log
 from sqnet.training.checkpoints import Checkpoints
 from sqnet.training.fitting import fit, without_formats
@@ -18,7 +20,7 @@ from sqnet.training.objective import FixedPoint
 from sqnet.training.recipes import Recipe
 
 LEAN_BITS = 4
-#: A lean score, and the total that it is looked up from: one small table.
+#: A lean score, and the logit that it is looked up from: one small table.
 LEAN_SCORE, LEAN_LOGIT = Format(4, 4, signed=False), Format(4, 0)
 
 
@@ -31,12 +33,13 @@ def fine_tune(
     checkpoints: Checkpoints | None,
 ) -> Model:
     """Train on from ``model`` in the formats that ``widths`` give it, and record those formats."""
-    calibration = calibrate(model, dataset, seed)
-    start = quantise(calibration, widths)
+    start = quantise(calibrate(model, dataset, seed), widths)
     graph = start.graph
     layers = tuple(map(with_floats, graph.nodes))
-    info = replace(model.info, formats=Formats.of(graph, rescale=False, correct=False).table())
-    model = replace(start.model, graph=Graph(graph.input_shape, layers), info=info)
+    info = replace(
+        start.model.info, formats=Formats.of(graph, rescale=False, correct=False).table()
+    )
+    model = replace(start.model, graph=Graph(graph.input_shape, layers, graph.kind), info=info)
     fixed = FixedPoint(graph.input_format, graph.rounding)
     teacher = start.model if recipe.distil else None
     tuned = fit(
@@ -44,12 +47,19 @@ def fine_tune(
     )
     if teacher and not recipe.area_cost:
         # Coarse weights flip between neighbouring codes to the last, and may stop in a bad place.
-        error = quantise(replace(calibration, model=tuned)).mean_error
-        log.info("Mean error against float: %.4f before, %.4f after", start.mean_error, error)
-        if error > start.mean_error:
+        trained = quantise(calibrate(tuned, dataset, seed)).graph
+        before, after = (_error(teacher, fixed_graph, dataset) for fixed_graph in (graph, trained))
+        log.info("Mean error against float: %.4f before, %.4f after", before, after)
+        if after > before:
             log.info("Training did not help, so the weights are kept as they were rounded")
-            return replace(tuned, graph=without_formats(graph.input_shape, layers))
+            return replace(tuned, graph=without_formats(graph, layers))
     return tuned
+
+
+def _error(teacher: Model, graph: QuantGraph, dataset: Dataset) -> float:
+    rows = spaced(dataset.rows("train"), dataset.shape)
+    expected, got = run_float(teacher, dataset, rows), run_fixed(teacher, graph, dataset, rows)
+    return compare(teacher, expected, got).mean_error
 
 
 def lean_widths(graph: Graph[Node], widths: Widths) -> Widths:
@@ -77,7 +87,9 @@ def lean_widths(graph: Graph[Node], widths: Widths) -> Widths:
 
 def with_floats(layer: Layer) -> Layer:
     """``layer`` with the values of its parameters in place of their codes."""
+    if isinstance(layer.op, Constant):
+        return replace(layer, op=Constant(layer.op.values * layer.out.step))
     if not (isinstance(op := layer.op, Linear) and layer.weight_format and layer.bias_format):
         return layer
     weight, bias = op.weight * layer.weight_format.step, op.bias * layer.bias_format.step
-    return replace(layer, op=Linear(weight, bias, op.window))
+    return replace(layer, op=replace(op, weight=weight, bias=bias))

@@ -48,8 +48,13 @@ def epoch_batches(
         if recipe.noise:
             x += recipe.noise * rng.standard_normal(x.shape, np.float32)
         keep = (rng.random((len(x), 1, 1, kept)) >= recipe.dropout) / (1 - recipe.dropout)
-        arrays = x, dataset.truth()[picked], keep.astype("f4")
+        arrays = x, truth(dataset, picked, recipe), keep.astype("f4")
         yield Batch(*(a.reshape(-1, size // part, part, *a.shape[1:]) for a in arrays))
+
+
+def truth(dataset: Dataset, rows: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """A model that learns from a teacher needs none, and gets zeros."""
+    return np.zeros(len(rows), np.int64) if recipe.distil else dataset.truth(rows)
 
 
 def for_crops(graph: Graph[Node]) -> Graph[Node]:
@@ -58,7 +63,7 @@ def for_crops(graph: Graph[Node]) -> Graph[Node]:
     height, width = (max(round(side * CROP_SHARE), min(side, MIN_CROP_SIDE)) for side in sides)
     pool = MeanPool(Window((height, width)), height * width)
     nodes = (replace(n, op=pool) if isinstance(n.op, MeanPool) else n for n in graph.nodes)
-    return Graph(Shape(height, width, channels), tuple(nodes))
+    return Graph(Shape(height, width, channels), tuple(nodes), graph.kind)
 
 
 def _cropped(x: np.ndarray, shape: Shape, rng: np.random.Generator) -> np.ndarray:

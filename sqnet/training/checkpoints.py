@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.support.cache import digest
+from sqnet.support.cache import digest, source_key
 from sqnet.support.output import replace_file
 from sqnet.support.progress import log
 
-VERSION = 1
 #: Seconds between saves.
 INTERVAL = 2.0
 
@@ -24,7 +23,7 @@ History = list[dict[str, Any]]
 class Checkpoints:
     """A file in ``folder`` for each stage of training, named by a hash of all that decides it.
 
-    So a run with other data or options never finds it.
+    So a run with other data, options or code never finds it.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -34,7 +33,7 @@ class Checkpoints:
 
     def begin(self, *facts: bytes) -> tuple[list[np.ndarray], History] | None:
         """Start the stage that ``facts`` describe: its saved arrays and history, if any."""
-        path = self._folder / f".sqnet-checkpoint-v{VERSION}-{digest(facts)}.npz"
+        path = self._folder / f".sqnet-checkpoint-{digest([source_key(), *facts])}.npz"
         self._paths.append(path)
         try:
             with np.load(path, allow_pickle=False) as saved:

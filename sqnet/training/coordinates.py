@@ -40,7 +40,7 @@ def start(
     for place, node in enumerate(nodes):
         op, inputs = node.op, [tensors.get(name) for name in node.inputs]
         if isinstance(op, Linear):
-            mean, deviation = np.zeros(op.weight.shape[2]), 1.0
+            mean, deviation = np.zeros(op.weight.shape[2] * op.groups), 1.0
             if (seen := inputs[0]) is not None:
                 mean = seen.mean(axis=(0, 1, 2), dtype=float)
                 # A constant input differs from its mean only by rounding, which must not be raised.
@@ -72,9 +72,12 @@ def fold(nodes: tuple[N, ...], matrices: Matrices, centres: dict[str, Centre]) -
 
 def _linear(op: Linear, matrix: Array, centre: Centre) -> Linear:
     weight = matrix[:-1].reshape(op.weight.shape) / centre.deviation
-    return Linear(weight, matrix[-1] - response(weight, centre.mean), op.window)
+    return replace(op, weight=weight, bias=matrix[-1] - response(weight, centre.mean))
 
 
 def response(weight: Array, mean: Array) -> Array:
     """What ``weight`` makes of an input that is ``mean`` everywhere."""
-    return (weight * mean[:, None]).sum(axis=(0, 1, 2))
+    *_, inputs, outputs = weight.shape
+    by_group = mean.reshape(-1, inputs).T
+    seen = by_group.repeat(outputs // by_group.shape[1], axis=1)
+    return (weight * seen).sum(axis=(0, 1, 2))

@@ -3,25 +3,26 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
-from sqnet.data.dataset import Dataset
+from sqnet.data.dataset import Dataset, Target, spaced
 from sqnet.golden.floating import Array
 from sqnet.graph.errors import InputError
 from sqnet.graph.files import dumps
 from sqnet.graph.network import Graph, Model, Node
-from sqnet.graph.ops import Linear, Shape
-from sqnet.graph.outputs import Classes
-from sqnet.running import batches
+from sqnet.graph.ops import Linear
+from sqnet.graph.outputs import Classes, MultiLabel, Values
+from sqnet.running import batches, run_float
 from sqnet.support.progress import log, track
 from sqnet.training import coordinates, objective, optimisers
 from sqnet.training.batching import epoch_batches, for_crops
 from sqnet.training.checkpoints import Checkpoints, History
-from sqnet.training.objective import Batch, FixedPoint
+from sqnet.training.objective import Batch, FixedPoint, Goal
 from sqnet.training.recipes import Recipe
 
 #: The most entries in a run's history, and the most of them that have validation figures.
@@ -30,10 +31,6 @@ RECORDS, VALIDATIONS = 100, 10
 WARM_UP, FINAL_RATE = 0.05, 0.01
 #: The layers' inputs are measured on this many input values, but never on fewer samples than this.
 CENTRING_VALUES, MIN_CENTRING_SAMPLES = 1 << 18, 4
-PROGRESS = (
-    "Epoch %(epoch)d of %(epochs)d: loss %(loss).4f, "
-    "validation loss %(val_loss).4f and accuracy %(val_accuracy).3f"
-)
 
 
 def fit(
@@ -58,8 +55,8 @@ def fit(
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps))
     early_epochs = int(recipe.cropped * epochs)
     early = for_crops(graph) if early_epochs else graph
-
     taught = teacher.graph.nodes if teacher else None
+    goal = _goal(model, dataset, teacher)
 
     sample = None
     if recipe.centre:
@@ -72,38 +69,67 @@ def fit(
     state: Any = (matrices, optimisers.direction(recipe).init(matrices))
     history: History = []
     if checkpoints:
-        data = (dataset.source.keys, dataset.truth(), rows, dataset.splits.get("val", rows[:0]))
+        y = rows[:0] if dataset.y is None else dataset.y
+        data = (dataset.source.keys, y, rows, dataset.splits.get("val", rows[:0]))
         options = repr((recipe, seed, fresh, fixed)).encode() + (dumps(teacher) if teacher else b"")
         if saved := checkpoints.begin(dumps(model), options, *(a.tobytes() for a in data)):
             state, history = jax.tree.unflatten(jax.tree.structure(state), saved[0]), saved[1]
 
+    # A teacher's values are no measure of the truth.
+    validated = "val" in dataset.splits and dataset.has_truth and goal.target == dataset.target
     for epoch in track(range(history[-1]["epoch"] if history else 0, epochs), "Training"):
         active, rng = early if epoch < early_epochs else graph, np.random.default_rng([seed, epoch])
         losses: list[float] = []
         for batch in epoch_batches(model, active, dataset, rows, recipe, rng):
-            done = epoch * steps + len(losses) + np.arange(len(batch.y))
-            now = _rates(recipe, (done + 0.5) / (epochs * steps))
+            counts = epoch * steps + len(losses) + np.arange(len(batch.y))
+            done = (counts + 0.5) / (epochs * steps)
             state, more = _descend(
-                state, active.nodes, centres, taught, batch, now, len(rows), recipe, fixed
+                state, active.nodes, centres, taught, batch, done, len(rows), recipe, fixed, goal
             )
             losses += more.tolist()
         if not np.isfinite(losses).all():
             raise InputError(f"training diverged in epoch {epoch + 1}; lower --learning-rate")
         if _due(epoch, epochs, RECORDS):
             history.append({"epoch": epoch + 1, "loss": round(float(np.mean(losses)), 6)})
-            if "val" in dataset.splits and _due(epoch, epochs, VALIDATIONS):
+            if validated and _due(epoch, epochs, VALIDATIONS):
                 nodes = _trained(graph, state[0], centres, fixed)
-                history[-1] |= _validate(model, nodes, dataset, recipe, fixed)
-                log.info(PROGRESS, history[-1] | {"epochs": epochs})
+                history[-1] |= _validate(model, nodes, dataset, recipe, fixed, goal)
+                _log(history[-1], epochs)
             if checkpoints:
                 checkpoints.save(jax.tree.leaves(state), history)
 
-    graph = without_formats(graph.input_shape, _trained(graph, state[0], centres, fixed))
+    graph = without_formats(graph, _trained(graph, state[0], centres, fixed))
     return replace(model, graph=graph, info=replace(model.info, history=history))
 
 
-def without_formats(shape: Shape, nodes: tuple[Node, ...]) -> Graph[Node]:
-    return Graph(shape, tuple(Node(n.name, n.op, n.inputs, n.activation) for n in nodes))
+def without_formats(graph: Graph[Node], nodes: tuple[Node, ...]) -> Graph[Node]:
+    """A float graph like ``graph``, of ``nodes``."""
+    plain = tuple(Node(node.name, node.op, node.inputs, node.activation) for node in nodes)
+    return Graph(graph.input_shape, plain, graph.kind)
+
+
+def _goal(model: Model, dataset: Dataset, teacher: Model | None) -> Goal:
+    channels, rows = model.graph.score_count, spaced(dataset.rows("train"), dataset.shape)
+    match model.graph.kind:
+        case Classes():
+            return Goal("classes", channels)
+        case MultiLabel():
+            return Goal("labels", channels)
+        case Values() if model.softmax or (dataset.target == "masks" and not teacher):
+            return Goal("masks", channels)
+        case Values():
+            wanted = run_float(teacher, dataset, rows).scores if teacher else dataset.truth(rows)
+            target: Target = "inputs" if dataset.target == "inputs" else "values"
+            return Goal(target, channels, float(np.std(wanted)) or 1.0)
+        case kind:
+            assert_never(kind)
+
+
+def _log(entry: dict[str, float], epochs: int) -> None:
+    text = f"loss {entry['loss']:.4f}, validation loss {entry['val_loss']:.4f}"
+    if "val_accuracy" in entry:
+        text += f" and accuracy {entry['val_accuracy']:.3f}"
+    log.info("Epoch %d of %d: %s", entry["epoch"], epochs, text)
 
 
 def _due(epoch: int, epochs: int, times: int) -> bool:
@@ -111,44 +137,47 @@ def _due(epoch: int, epochs: int, times: int) -> bool:
     return (epoch + 1) * times // epochs > epoch * times // epochs
 
 
-def _rates(recipe: Recipe, done: np.ndarray) -> np.ndarray:
-    """The learning rates when these shares of the run are ``done``."""
-    falling = (1 + np.cos(np.pi * np.maximum(done - WARM_UP, 0) / (1 - WARM_UP))) / 2
-    share = np.minimum(done / WARM_UP, FINAL_RATE + (1 - FINAL_RATE) * falling)
-    return recipe.learning_rate * np.where(recipe.anneal, share, 1)
+def _schedule(recipe: Recipe) -> optax.Schedule:
+    """The learning rate, by the share of the run that is done."""
+    rate = recipe.learning_rate
+    if not recipe.anneal:
+        return optax.constant_schedule(rate)
+    return optax.warmup_cosine_decay_schedule(0, rate, WARM_UP, 1, FINAL_RATE * rate)
 
 
-@partial(jax.jit, static_argnames=("recipe", "fixed"))
+@partial(jax.jit, static_argnames=("recipe", "fixed", "goal"))
 def _descend(
     state: Any,
     nodes: tuple[Node, ...],
     centres: dict[str, coordinates.Centre],
     teacher: tuple[Node, ...] | None,
     group: Batch,
-    rates: Array,
+    done: Array,
     samples: int,
     recipe: Recipe,
     fixed: FixedPoint | None,
+    goal: Goal,
 ) -> tuple[Any, Array]:
     """One step for each batch of ``group``: the new state, and each batch's mean loss."""
-    parts, size = group.y.shape[1:]
+    parts, size = group.x.shape[1:3]
 
     def prepare(matrices: coordinates.Matrices) -> tuple[tuple[Node, ...], Array]:
         folded = coordinates.fold(nodes, matrices, centres)
-        return objective.rounded(folded, centres, fixed), objective.penalty(
-            folded, recipe, samples, fixed
-        )
+        cost = objective.penalty(folded, recipe, samples, fixed)
+        return objective.rounded(folded, centres, fixed), cost
 
     def loss(ready: tuple[Node, ...], part: Batch) -> Array:
-        z = objective.totals(ready, part.x, part.keep, fixed)
+        z = objective.accumulators(ready, part.x, part.keep, fixed)
         if teacher:
-            wanted = objective.beliefs(teacher[-1], objective.totals(teacher, part.x, 1.0, None))
+            taught = objective.accumulators(teacher, part.x, 1.0, None)
+            wanted = objective.beliefs(teacher[-1], taught, goal)
         else:
-            wanted = objective.targets(z, part.y, recipe.smoothing)
-        return objective.losses(ready[-1], z, wanted, recipe.loss).sum() / (parts * size)
+            wanted = objective.targets(part.y, goal, recipe.smoothing)
+        return objective.losses(ready[-1], z, wanted, recipe.loss, goal).sum() / (parts * size)
 
     def step(state: Any, work: tuple[Batch, Array]) -> tuple[Any, Array]:
-        (matrices, moments), (batch, rate) = state, work
+        (matrices, moments), (batch, share) = state, work
+        rate = _schedule(recipe)(share)
         (ready, _), pull_back = jax.vjp(prepare, matrices)
 
         def add(sums: Any, part: Batch) -> tuple[Any, None]:
@@ -159,7 +188,7 @@ def _descend(
         moves, moments = optimisers.direction(recipe).update(gradients, moments, matrices)
         return (jax.tree.map(lambda m, move: m - rate * move, matrices, moves), moments), mean
 
-    return jax.lax.scan(step, state, (group, rates))
+    return jax.lax.scan(step, state, (group, done))
 
 
 def _trained(
@@ -175,7 +204,7 @@ def _trained(
     return nodes
 
 
-_totals = jax.jit(objective.totals, static_argnames="fixed")
+_accumulators = jax.jit(objective.accumulators, static_argnames="fixed")
 
 
 def _validate(
@@ -184,14 +213,15 @@ def _validate(
     dataset: Dataset,
     recipe: Recipe,
     fixed: FixedPoint | None,
+    goal: Goal,
 ) -> dict[str, float]:
     graph, rows = model.graph, dataset.rows("val")
-    nodes, y = jax.device_put(nodes), dataset.truth()[rows]
+    nodes, y = jax.device_put(nodes), dataset.truth(rows)
     inputs = (model.standardise(dataset.samples(rows[b])) for b in batches(graph, len(rows)))
-    z = np.concatenate([np.asarray(_totals(nodes, x, 1.0, fixed)) for x in inputs])
-    wanted = objective.targets(z, y, recipe.smoothing)
-    loss = objective.losses(graph.output, z, wanted, recipe.loss).mean()
-    return {
-        "val_loss": round(float(loss), 6),
-        "val_accuracy": float(np.mean(Classes().decide(z, 0) == y)),
-    }
+    z = np.concatenate([np.asarray(_accumulators(nodes, x, 1.0, fixed)) for x in inputs])
+    wanted = objective.targets(y, goal, recipe.smoothing)
+    loss = objective.losses(graph.output, z, wanted, recipe.loss, goal).mean()
+    figures = {"val_loss": round(float(loss), 6)}
+    if not isinstance(graph.kind, Values):
+        figures["val_accuracy"] = float(np.mean(graph.kind.decide(z, graph.kind.margin) == y))
+    return figures

@@ -15,7 +15,7 @@ from sqnet.quantiser.widths import Widths, read_formats
 from sqnet.training import architectures, recipes, threshold
 from sqnet.training.architectures import ACTIVATIONS, CNNS, SIGMOID
 from sqnet.training.checkpoints import Checkpoints
-from sqnet.training.recipes import RECIPES, Recipe
+from sqnet.training.recipes import COOKBOOKS, Cookbook, Recipe, ThresholdSearch
 
 DEFAULT_HIDDEN = (5,)
 #: Far past what any FPGA holds.
@@ -37,7 +37,7 @@ class Method:
     #: An architecture's name, or a model to fine-tune.
     start: str | Model
     recipe: Recipe
-    paper: bool
+    threshold: ThresholdSearch
     widths: Widths
     hidden: tuple[int, ...]
     activation: str
@@ -51,29 +51,21 @@ class Method:
             raise InputError(
                 f"no option is called {unknown[0]!r}; they are {', '.join(sorted(OPTIONS))}"
             )
-        if (style := options.get("recipe", "default")) not in RECIPES:
-            raise InputError(f"--recipe must be {' or '.join(RECIPES)}, not {style!r}")
+        if (style := options.get("recipe", "default")) not in COOKBOOKS:
+            raise InputError(f"--recipe must be {' or '.join(COOKBOOKS)}, not {style!r}")
         if options.get("lean", False) not in (False, True):
             raise InputError(f"lean must be 0 or 1, not {options['lean']!r}")
-        paper, lean = style == "paper", bool(options.get("lean"))
+        book, lean = COOKBOOKS[style], bool(options.get("lean"))
         widths = Widths(**{key: options[key] for key in options.keys() & _WIDTHS})
         if widths.formats not in (None, "paper"):  # so that a bad file is refused before training
             widths = replace(widths, formats=read_formats(options["formats"], dense=False))
 
-        idle = set() if name in CNNS else {"cropped"}
-        if name == "mlp":
-            recipe = recipes.LEAN if lean else recipes.MLP_PAPER if paper else recipes.MLP
-        else:
-            recipe = recipes.CNN_PAPER if paper else recipes.CNN
-            idle |= _TOPOLOGY | (_RECIPE | _WIDTHS if name == "threshold" else set())
+        if (recipe := _recipe(book, start, lean)) is None:
+            raise InputError(f"--recipe {style} has no recipe for {'--lean' if lean else name}")
         if isinstance(start, Model):
             # New word lengths ask for the same model in fewer bits; without them, for a better one.
-            recipe = recipes.fine_tuning(dense=start.graph.is_dense)
             recipe = replace(recipe, distil=widths != Widths())
-        else:
-            idle |= {"distil"} if lean else {"distil", "area_cost"}
-        if paper and (lean or name == "fine-tuning"):
-            raise InputError(f"the papers have no recipe for {'--lean' if lean else name}")
+        idle = _idle_options(start, lean)
         if given := sorted(key for key in idle & options.keys() if options[key] is not False):
             raise InputError(f"--{given[0].replace('_', '-')} does not apply to {name}")
         recipe = recipe.changed(**{key: options[key] for key in options.keys() & _RECIPE})
@@ -86,16 +78,17 @@ class Method:
             raise InputError(
                 f"--activation must be one of {', '.join(ACTIVATIONS)}, not {activation!r}"
             )
-        return cls(start, recipe, paper, widths, hidden, activation, lean)
+        return cls(start, recipe, book.threshold, widths, hidden, activation, lean)
 
     def train(self, dataset: Dataset, seed: int, checkpoints: Checkpoints | None = None) -> Model:
         """A model that has seen only the training split of ``dataset``."""
         self.check(dataset)
         if self.start == "threshold":
-            graph, found = threshold.search(dataset, paper=self.paper)
+            graph, found = threshold.search(dataset, self.threshold)
             return _model(graph, dataset, {"architecture": self.start, "thresholds": found})
 
-        require("jax", "train"), require("optax", "train")
+        for module in ("jax", "optax"):
+            require(module, "train")
         from sqnet.training.aware import fine_tune, lean_widths
         from sqnet.training.fitting import fit
 
@@ -105,7 +98,7 @@ class Method:
         if isinstance(self.start, Model):
             model = _adopted(self.start, dataset, about)
             # Otherwise it learns in float first, as binary points set now could prove too tight.
-            if self.recipe.distil or self.recipe.area_cost or "formats" in model.info:
+            if self.recipe.distil or self.recipe.area_cost or model.info.formats:
                 return fine_tune(model, dataset, self.recipe, self.widths, seed, checkpoints)
         elif self.start == "mlp":
             model = _standardising(_model(self._mlp(dataset, seed), dataset, about), dataset)
@@ -146,24 +139,53 @@ class Method:
             raise InputError(
                 f"training takes images up to 1024×1024, not {dataset.shape}; give --size"
             )
-        counts = np.bincount(dataset.truth()[dataset.rows("train")], minlength=len(dataset.labels))
-        if isinstance(self.start, str) and not counts.all():
+        if self.recipe.jitter and dataset.target not in ("classes", "labels"):
+            raise InputError("--jitter would change the samples but not their values or masks")
+        if isinstance(self.start, Model):
+            if not self.recipe.distil:
+                dataset.truth(dataset.rows("train")[:1])  # which says why, if there is none
+            if (
+                self.start.softmax
+                and dataset.target in ("values", "inputs")
+                and not self.recipe.distil
+            ):
+                raise InputError("the model ends in a softmax, so it can learn masks but no values")
+            return
+        counts = np.bincount(dataset.truth(dataset.rows("train")), minlength=len(dataset.labels))
+        if not counts.all():
             raise InputError(
                 f"the training split has no sample of {dataset.labels[counts.argmin()]!r}"
             )
-        unknown = len(dataset.labels) == 2 and dataset.positive is None
-        if images and unknown and isinstance(self.start, str):
+        if images and len(dataset.labels) == 2 and dataset.positive is None:
             first, second = dataset.labels
             raise InputError(f"say which class is the disease: --positive {first!r} or {second!r}")
+
+
+def _recipe(book: Cookbook, start: str | Model, lean: bool) -> Recipe | None:
+    if isinstance(start, Model):
+        return book.dense_fine_tuning if start.graph.is_dense else book.fine_tuning
+    if start == "mlp":
+        return book.lean if lean else book.mlp
+    return book.cnn
+
+
+def _idle_options(start: str | Model, lean: bool) -> set[str]:
+    """The options that would have no effect."""
+    if isinstance(start, Model):
+        return _TOPOLOGY | {"cropped"}
+    if start == "threshold":
+        return _TOPOLOGY | _RECIPE | _WIDTHS
+    if start == "mlp":
+        return {"cropped", "distil"} if lean else {"cropped", "distil", "area_cost"}
+    return _TOPOLOGY | {"distil", "area_cost"}
 
 
 def _model(graph: Graph[Node], dataset: Dataset, about: dict[str, Any]) -> Model:
     info = Provenance(training=about, split=dataset.split_record, synthetic=dataset.synthetic)
     # Several plain scores were trained through a softmax.
     softmax = graph.output.activation is None
-    return Model(
-        graph, dataset.labels, dataset.positive, None, None, softmax, dataset.lasting_reader, info
-    )
+    reader = dataset.lasting_reader
+    return Model(graph, dataset.labels, dataset.positive, softmax=softmax, reader=reader, info=info)
 
 
 def _adopted(model: Model, dataset: Dataset, about: dict[str, Any]) -> Model:
@@ -173,7 +195,7 @@ def _adopted(model: Model, dataset: Dataset, about: dict[str, Any]) -> Model:
     taught_by_patients = not (dataset.synthetic or about["recipe"]["distil"])
     synthetic = model.info.synthetic and not taught_by_patients
     info = replace(model.info, split=split, training=about, synthetic=synthetic)
-    return replace(model, reader=dataset.lasting_reader, positive=dataset.positive, info=info)
+    return replace(model, positive=dataset.positive, info=info)
 
 
 def _standardising(model: Model, dataset: Dataset) -> Model:

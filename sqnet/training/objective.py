@@ -5,30 +5,31 @@ A `Layer` here holds float weights, and is rounded to its formats on the way thr
 """
 
 from dataclasses import fields, replace
-from typing import NamedTuple
+from typing import NamedTuple, assert_never, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
+from sqnet.data.dataset import Target
 from sqnet.golden.floating import Array, activate, apply
 from sqnet.graph.formats import Format, Rounding
 from sqnet.graph.network import INPUT, Node
-from sqnet.graph.ops import Add, Copy, Linear, MaxPool, MeanPool, Mul
+from sqnet.graph.ops import Linear, Op
 from sqnet.graph.quantised import Layer
 from sqnet.training.coordinates import Centre, response
 from sqnet.training.recipes import Loss, Recipe
 
-jax.tree_util.register_dataclass(Linear, ["weight", "bias"], ["window"])
-for _op in (MaxPool, MeanPool, Add, Mul, Copy):
+jax.tree_util.register_dataclass(Linear, ["weight", "bias"], ["window", "groups"])
+for _op in set(get_args(Op)) - {Linear}:
     jax.tree_util.register_static(_op)
 for _node in (Node, Layer):
     jax.tree_util.register_dataclass(
         _node, ["op"], [f.name for f in fields(_node) if f.name != "op"]
     )
 
-#: Final activations that make each score a probability, and the gain from total to logit.
+#: Final activations that make each score a probability, and the gain from accumulator to logit.
 LOGIT_GAINS = {"sigmoid": 1, "logsqnl": 2, "tanh": 2}
 #: What a signed digit costs beside a bit of length, and the longest weights whose digits count.
 DIGIT_COST, COSTED_BITS = 0.3, 8
@@ -39,6 +40,16 @@ class FixedPoint(NamedTuple):
 
     input_format: Format
     rounding: Rounding
+
+
+class Goal(NamedTuple):
+    """What a graph's result is trained towards."""
+
+    target: Target
+    #: Of the result. A mask has classes in each pixel.
+    channels: int
+    #: The size of an ordinary error in values, so that their unit does not weigh the penalties.
+    unit: float = 1.0
 
 
 class Batch(NamedTuple):
@@ -53,7 +64,8 @@ def snap(x: Array, fmt: Format | None, rounding: Rounding) -> Array:
     if fmt is None:
         return x
     inside = jnp.clip(x, fmt.min * fmt.step, fmt.max * fmt.step)
-    exact = jnp.floor(inside / fmt.step + 0.5 * (rounding == "nearest")) * fmt.step
+    half = 0.5 if rounding == "nearest" else 0.0
+    exact = jnp.floor(inside / fmt.step + half) * fmt.step
     return _through(exact, inside)
 
 
@@ -74,13 +86,13 @@ def rounded(
         # The bias offsets the mean response of the weights as they are used, that is, rounded.
         bias = op.bias + response(op.weight - weight, centres[node.name].mean)
         bias = _through(snap(bias, node.bias_format, fixed.rounding), bias)
-        return replace(node, op=Linear(weight, bias, op.window))
+        return replace(node, op=replace(op, weight=weight, bias=bias))
 
     return tuple(map(narrowed, nodes))
 
 
-def totals(nodes: tuple[Node, ...], x: Array, keep: Array, fixed: FixedPoint | None) -> Array:
-    """The last node's (samples, scores) values before its activation."""
+def accumulators(nodes: tuple[Node, ...], x: Array, keep: Array, fixed: FixedPoint | None) -> Array:
+    """The last node's (samples, values) before its activation."""
     tensors = {INPUT: snap(x, *fixed) if fixed else x}
     for node in nodes[:-1]:
         value = apply(node.op, *(tensors[name] for name in node.inputs), xp=jnp)
@@ -90,33 +102,56 @@ def totals(nodes: tuple[Node, ...], x: Array, keep: Array, fixed: FixedPoint | N
         else:
             tensors[node.name] = activate(node.activation, value, jnp)
     first, *others = (tensors[name] for name in nodes[-1].inputs)
-    return apply(nodes[-1].op, first * keep, *others, xp=jnp)[:, 0, 0]
+    return apply(nodes[-1].op, first * keep, *others, xp=jnp).reshape(len(x), -1)
 
 
-def targets(z: Array, y: Array, smoothing: float) -> Array:
-    """The probabilities that classes ``y`` ask of totals like ``z``."""
-    single = z.shape[1] == 1
-    return optax.smooth_labels(jax.nn.one_hot(y, z.shape[1] + single), smoothing)[:, single:]
+def targets(y: Array, goal: Goal, smoothing: float) -> Array:
+    """The probabilities or the values that the truth ``y`` asks for."""
+    match goal.target:
+        case "classes" if goal.channels > 1:
+            return optax.smooth_labels(jax.nn.one_hot(y, goal.channels), smoothing)
+        case "classes" | "labels" | "masks":
+            return y.reshape(len(y), -1) * (1 - smoothing) + smoothing / 2
+        case "values" | "inputs":
+            return y
+        case target:
+            assert_never(target)
 
 
-def beliefs(last: Node, z: Array) -> Array:
-    """The probabilities that the totals ``z`` of the ``last`` node stand for."""
-    gain = _logit_gain(last, z)
-    return jax.nn.sigmoid(z * gain) if gain else jax.nn.softmax(z)
+def beliefs(last: Node, z: Array, goal: Goal) -> Array:
+    """The probabilities or values that the ``last`` node's accumulators ``z`` stand for."""
+    if goal.target in ("values", "inputs"):
+        return _activated(last, z, goal)
+    if gain := _logit_gain(last, goal):
+        return jax.nn.sigmoid(z * gain)
+    return jax.nn.softmax(_by_pixel(z, goal)).reshape(z.shape)
 
 
-def losses(last: Node, z: Array, wanted: Array, loss: Loss) -> Array:
-    """Each sample's loss against the ``wanted`` probabilities."""
+def losses(last: Node, z: Array, wanted: Array, loss: Loss, goal: Goal) -> Array:
+    """Each sample's loss against what is ``wanted``."""
+    if goal.target in ("values", "inputs"):
+        return optax.l2_loss((_activated(last, z, goal) - wanted) / goal.unit).mean(axis=1)
     if loss == "squared":
-        return optax.l2_loss(activate(last.activation, z, jnp), wanted).sum(axis=1)
-    if gain := _logit_gain(last, z):
+        errors = optax.l2_loss(_activated(last, z, goal), wanted)
+        return _by_pixel(errors, goal).sum(axis=2).mean(axis=1)
+    if gain := _logit_gain(last, goal):
         return optax.sigmoid_binary_cross_entropy(z * gain, wanted).mean(axis=1)
-    return optax.softmax_cross_entropy(z, wanted)
+    return optax.softmax_cross_entropy(_by_pixel(z, goal), _by_pixel(wanted, goal)).mean(axis=1)
 
 
-def _logit_gain(last: Node, z: Array) -> int:
+def _by_pixel(values: Array, goal: Goal) -> Array:
+    return values.reshape(len(values), -1, goal.channels)
+
+
+def _activated(last: Node, z: Array, goal: Goal) -> Array:
+    return activate(last.activation, _by_pixel(z, goal), jnp).reshape(z.shape)
+
+
+def _logit_gain(last: Node, goal: Goal) -> int:
     """Zero where the scores are not each a probability, and so compete through a softmax."""
-    return LOGIT_GAINS.get(last.activation.kind if last.activation else "", int(z.shape[1] == 1))
+    if last.activation and last.activation.kind in LOGIT_GAINS:
+        return LOGIT_GAINS[last.activation.kind]
+    return 1 if goal.channels == 1 or goal.target == "labels" else 0
 
 
 def penalty(
@@ -135,7 +170,8 @@ def area(nodes: tuple[Node, ...], fixed: FixedPoint) -> Array:
     non-zero signed digit. Digits alone would trap weights at powers of two, short of zero.
     """
     codes = np.arange(2**COSTED_BITS + 1)
-    digits = np.bitwise_count(codes ^ 3 * codes)
+    # The bits in which n and 3n differ are the non-zero digits of n's signed-digit form.
+    digits = np.bitwise_count(codes ^ (3 * codes))
     formats, total = {INPUT: fixed.input_format}, jnp.zeros(())
     for node in nodes:
         assert isinstance(node, Layer)

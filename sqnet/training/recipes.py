@@ -9,7 +9,6 @@ from sqnet.graph.errors import InputError
 
 Optimiser = Literal["adam", "sgd", "soap"]
 Loss = Literal["cross-entropy", "squared"]
-RECIPES = ("default", "paper")
 _SHARES = ("momentum", "dropout", "smoothing", "jitter", "cropped")
 
 
@@ -57,7 +56,7 @@ class Recipe:
             if Recipe.__annotations__[name] is float:
                 limit = 1 if name in _SHARES else math.inf
                 if not (isinstance(value, Real) and 0 <= float(value) < limit):
-                    self._refuse(name, "at least 0" + " and below 1" * (name in _SHARES))
+                    self._refuse(name, "at least 0" if limit > 1 else "at least 0 and below 1")
         if not self.learning_rate:
             self._refuse("learning_rate", "above 0")
 
@@ -90,6 +89,32 @@ CNN_PAPER = Recipe("adam", 50, 32, 0.001, anneal=False, dropout=0.5)
 FINE_TUNING = Recipe("adam", 2, 32, 0.002, min_steps=100, distil=True, centre=True)
 #: Steps are so cheap without images that it can take many more.
 DENSE_FINE_TUNING = replace(FINE_TUNING, batch_size=128, learning_rate=0.01, min_steps=1000)
+
+
+@dataclass(frozen=True)
+class ThresholdSearch:
+    #: The largest share of bright pixels that is tried, in per cent.
+    most_share: int
+    #: Whether the positive class may be the darker one.
+    either_side: bool
+
+
+@dataclass(frozen=True)
+class Cookbook:
+    """What ``--recipe`` picks: a way to train each kind of network. None where it has none."""
+
+    mlp: Recipe
+    cnn: Recipe
+    threshold: ThresholdSearch
+    lean: Recipe | None = None
+    fine_tuning: Recipe | None = None
+    dense_fine_tuning: Recipe | None = None
+
+
+COOKBOOKS = {
+    "default": Cookbook(MLP, CNN, ThresholdSearch(99, True), LEAN, FINE_TUNING, DENSE_FINE_TUNING),
+    "paper": Cookbook(MLP_PAPER, CNN_PAPER, ThresholdSearch(50, False)),
+}
 
 
 def fine_tuning(*, dense: bool) -> Recipe:

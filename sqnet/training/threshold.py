@@ -8,6 +8,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Node
 from sqnet.graph.ops import Linear, MeanPool, Window
 from sqnet.support.progress import track
+from sqnet.training.recipes import ThresholdSearch
 
 #: Pixel thresholds lie half way between 8-bit grey levels, so that no such pixel is a near tie.
 LEVELS = 255
@@ -16,28 +17,28 @@ HEAD_GAIN = 16
 IMAGES_AT_A_TIME = 64
 
 
-def search(dataset: Dataset, *, paper: bool) -> tuple[Graph[Node], dict[str, float | bool]]:
-    """The graph with the best accuracy on the training split, and its thresholds.
-
-    The ``paper`` calls an image positive when its share is above a threshold of at most a half.
-    Otherwise any share is tried, and the positive class may as well be the darker one.
-    """
+def search(dataset: Dataset, space: ThresholdSearch) -> tuple[Graph[Node], dict[str, float | bool]]:
+    """The graph with the best accuracy on the training split, and its thresholds."""
     if len(dataset.labels) != 2:
         raise InputError(
             f"the threshold classifier needs two classes, not {len(dataset.labels)}; "
             "--positive A,B merges classes"
         )
     rows = dataset.rows("train")
-    shares = grey_histograms(dataset, rows, LEVELS + 1)[:, ::-1].cumsum(axis=1)[:, -2::-1]
+    histograms = grey_histograms(dataset, rows, LEVELS + 1)
+    # (images, levels): the share of the pixels that are brighter than each level.
+    at_least = np.flip(np.flip(histograms, axis=1).cumsum(axis=1), axis=1)
+    shares = at_least[:, 1:]
     positive = dataset.truth()[rows] == dataset.positive
-    limits = np.arange(1, 51 if paper else 100) / 100
+    limits = np.arange(1, space.most_share + 1) / 100
     accuracy = np.array([((shares > limit) == positive[:, None]).mean(axis=0) for limit in limits])
-    choices = np.stack([accuracy] if paper else [accuracy, 1 - accuracy])
+    choices = np.stack([accuracy, 1 - accuracy] if space.either_side else [accuracy])
     below, place, level = np.unravel_index(choices.argmax(), choices.shape)
     pixel, share = (level + 0.5) / LEVELS, limits[place]
 
     shape = dataset.shape
-    gain = HEAD_GAIN * (-1.0) ** (below + (dataset.positive == 0))
+    second_is_brighter = bool(below) == (dataset.positive == 0)
+    gain = float(HEAD_GAIN if second_is_brighter else -HEAD_GAIN)
     # Half a pixel off the limit, an exact tie falls on the same side in any arithmetic.
     middle = (np.floor(share * shape.pixels + 1e-9) + 0.5) / shape.pixels
     grey = np.full((1, 1, shape.channels, 1), 1 / shape.channels)

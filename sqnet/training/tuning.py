@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
-from sqnet.running import run_fixed
+from sqnet.running import Outputs, run_fixed
 from sqnet.support.progress import log, track
 from sqnet.training.methods import Method
 
@@ -38,10 +39,14 @@ def quiet() -> Iterator[None]:
         log.removeFilter(warnings_only)
 
 
+def in_fixed_point(model: Model, dataset: Dataset, rows: np.ndarray) -> Outputs:
+    """Its results in the formats that ``generate`` chooses on the training split."""
+    result = quantise(calibrate(model, dataset))
+    return run_fixed(result.model, result.graph, dataset, rows)
+
+
 def fixed_accuracy(model: Model, dataset: Dataset, rows: np.ndarray) -> float:
-    """Accuracy on ``rows`` in the formats that ``generate`` chooses on the training split."""
-    graph = quantise(calibrate(model, dataset)).graph
-    return float(np.mean(run_fixed(model, graph, dataset, rows).decisions == dataset.truth()[rows]))
+    return float(np.mean(in_fixed_point(model, dataset, rows).decisions == dataset.truth(rows)))
 
 
 def folds(dataset: Dataset, cv: tuple[int, int], seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -75,12 +80,9 @@ def score(method: Method, dataset: Dataset, kept: np.ndarray, held: np.ndarray, 
 
 def grid(search: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     """Every combination of the values in ``search``."""
-    if (
-        not 0
-        < (count := np.prod([len(values) for values in search.values()], dtype=float))
-        <= MAX_RUNS
-    ):
-        raise InputError(f"--search must have from 1 to {MAX_RUNS:,} points, not {count:,.0f}")
+    count = math.prod(len(values) for values in search.values())
+    if not 0 < count <= MAX_RUNS:
+        raise InputError(f"--search must have from 1 to {MAX_RUNS:,} points, not {count:,}")
     return [
         dict(zip(search, values, strict=True)) for values in itertools.product(*search.values())
     ]

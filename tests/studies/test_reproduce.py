@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 import sqnet
 from sqnet.studies import ct, wbc
 from sqnet.studies.baselines import logistic_regression
+from sqnet.support import cache
 
 QUICK = ["threshold", "grey-histogram"]
 
@@ -51,6 +52,14 @@ def test_finished_runs_are_reused_only_for_the_same_data_and_options(tmp_path, m
     for count, change in enumerate(changes, 1):
         sqnet.reproduce(tmp_path, only=QUICK, **{"data": slices(), **change})
         assert len(trained) == count
+
+
+def test_runs_of_other_code_are_not_reused(tmp_path, monkeypatch):
+    sqnet.reproduce(tmp_path, data=slices(), only=["grey-histogram"])
+    monkeypatch.setattr(ct, "HISTOGRAM_BINS", 1)
+    monkeypatch.setattr(cache, "source_key", lambda: "edited")
+    again = sqnet.reproduce(tmp_path, data=slices(), only=["grey-histogram"])
+    assert again["ct"]["grey-histogram"]["test"]["float"]["accuracy"] == 0.5
 
 
 def test_class_names_stay_text(tmp_path):

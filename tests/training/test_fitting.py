@@ -75,7 +75,7 @@ def test_generate_gets_exactly_the_arithmetic_that_lean_training_used(tmp_path):
     x = model.standardise(dataset.samples(dataset.rows("all")))
     arithmetic = objective.FixedPoint(graph.input_format, graph.rounding)
     *_, (last, totals, _) = fixed.trace(graph, fixed.encode(x, graph.input_format))
-    trained = np.asarray(objective.totals(layers, x, 1.0, arithmetic))
+    trained = np.asarray(objective.accumulators(layers, x, 1.0, arithmetic))
     np.testing.assert_array_equal(trained * 2 ** graph.total_frac(last), totals[:, 0, 0])
 
     digits = np.array([0, 1, 1, 2, 1, 2, 2, 2, 1])  # of 0 to 8; 7 is 8 − 1

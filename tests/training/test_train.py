@@ -98,8 +98,10 @@ def test_fine_tuning_brings_short_words_closer_to_float_and_never_further(source
     tuned, wanted = sqnet.train(model, data=data, weight_bits=2), run_float(model, data)
 
     def error(model, widths):
-        graph = quantise(calibrate(model, data), widths).graph
-        return np.abs(run_fixed(model, graph, data).probabilities - wanted.probabilities).mean()
+        result = quantise(calibrate(model, data), widths)
+        return np.abs(
+            run_fixed(result.model, result.graph, data).probabilities - wanted.probabilities
+        ).mean()
 
     assert error(tuned, None) <= share * error(model, Widths(weight_bits=2))
 
@@ -136,20 +138,18 @@ def test_real_tables_come_near_logistic_regression(shared_data, name, options):
 
 
 def test_fine_tuning_on_more_data_learns_from_it_and_holds_out_nothing_seen():
-    x, y = load_wine(return_X_y=True)
-    first = load((x[::2], y[::2]))
+    x, y = (np.concatenate([a[::2], a[1::2]]) for a in load_wine(return_X_y=True))
+    first = load((x[:89], y[:89]))
     model = sqnet.train(sqnet.train("mlp", data=first), data=(x, y), weight_bits=6)
     data = load((x, y), model=model)
-    assert not set(2 * first.rows("train")) & set(data.rows("test"))
-    assert np.mean(data.rows("train") % 2) > 0.3
+    assert not set(first.rows("train")) & set(data.rows("test"))
+    assert np.mean(data.rows("train") >= 89) > 0.3 and data.caveat is None
 
 
-def test_fine_tuning_on_other_data_remembers_the_first_training():
+def test_after_fine_tuning_on_other_data_no_split_passes_for_a_clean_test():
     x, y = load_wine(return_X_y=True)
-    first = load((x[::2], y[::2]))
-    model = sqnet.train(sqnet.train("mlp", data=first), data=(x[1::2], y[1::2]), weight_bits=6)
-    again = load((x[::2], y[::2]), model=model)
-    np.testing.assert_array_equal(again.rows("test"), first.rows("test"))
+    model = sqnet.train(sqnet.train("mlp", data=(x[::2], y[::2])), data=(x, y), weight_bits=6)
+    assert "first trained on other data" in load((x, y), model=model).caveat
 
 
 class TestThreshold:
