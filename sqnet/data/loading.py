@@ -8,16 +8,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from sqnet.data import classes, dicom, images
+from sqnet.data import classes, dicom, images, pixels
 from sqnet.data.arrays import as_input_error, read_arrays, read_npz
 from sqnet.data.bundled import read_phantom, read_wbc
 from sqnet.data.dataset import Dataset, Samples, spaced
 from sqnet.data.folders import read_images
 from sqnet.data.options import Reading
 from sqnet.data.request import Request
-from sqnet.driver.scaling import check_scale
+from sqnet.driver.scaling import check_scale, describe_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
+from sqnet.graph.reader import Reader
 
 BUNDLED = {"wbc": read_wbc, "phantom": read_phantom}
 
@@ -104,17 +105,12 @@ def _read(source: Any, request: Request) -> Dataset:
 def _adopt(dataset: Dataset, request: Request) -> Dataset:
     """A data set that is already read, with its classes in the order that is now wanted."""
     model = request.model
-    if model and dataset.shape != model.graph.input_shape:
-        raise InputError(
-            f"the model takes samples of {model.graph.input_shape}, not {dataset.shape}"
-        )
     if not model and request.positive is None:
         return dataset
-    reader = request.reader if request.reader.kind else dataset.reader
+    reader = dataset.reader
     if model:
-        with as_input_error():
-            check_scale(dataset.samples(spaced(dataset.rows("all"), dataset.shape)), request.reader)
-    more = {"names": dataset.names, "synthetic": dataset.synthetic}
+        _check_suits(dataset, model, request.reader)
+        reader = request.reader if request.reader.kind else replace(reader, classes={})
     if dataset.target != "classes":
         # These are already in the order of a model's last tensor.
         return replace(dataset, reader=reader)
@@ -128,7 +124,22 @@ def _adopt(dataset: Dataset, request: Request) -> Dataset:
     )
     if dataset.y is None:
         targets = replace(targets, unlabelled=dataset.unlabelled)
+    more = {"names": dataset.names, "synthetic": dataset.synthetic}
     return request.dataset(dataset.source, targets, reader, **more)
+
+
+def _check_suits(dataset: Dataset, model: Model, reader: Reader) -> None:
+    if dataset.shape != model.graph.input_shape:
+        raise InputError(
+            f"the model takes samples of {model.graph.input_shape}, not {dataset.shape}"
+        )
+    if pixels.disagree(dataset.reader, reader):
+        raise InputError(
+            f"the model takes {describe_pixels(reader)}, but the data set was read as "
+            f"{describe_pixels(dataset.reader)}; load it with this model"
+        )
+    with as_input_error():
+        check_scale(dataset.samples(spaced(dataset.rows("all"), dataset.shape)), reader)
 
 
 def _row_names(source: Any, count: int) -> list[str]:

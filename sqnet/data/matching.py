@@ -33,7 +33,8 @@ def feature_columns(
             raise InputError(f"{sheet.title} lacks columns that the model needs: {listed(lacking)}")
     if len(sheet.columns) == reader.width:
         columns = [sheet.columns[feature["number"] - 1] for feature in features]
-        if all(c in free and (c in keep or not _is_named_aside(c)) for c in columns):
+        doubtful = [c for c, f in zip(columns, features, strict=True) if not f.get("kept")]
+        if set(columns) <= set(free) and not any(_is_aside(sheet, c, keep) for c in doubtful):
             return columns
     return picked(_by_position(sheet, free, keep, reader, model), reader)
 
@@ -74,9 +75,8 @@ def _by_position(
     """What is left, in order, without the label, ids and text."""
     count = cell_count(reader)
     takes_words = reader.source_columns or any("categories" in f for f in reader.columns or ())
-    columns = [column for column in free if column in keep or not _is_named_aside(column)]
-    # A few rows cannot show that a column with no name is an id, unless there is one too many.
-    if len(columns) > count or len(sheet) >= roles.TELLING_ROWS:
+    columns = [column for column in free if not _is_aside(sheet, column, keep)]
+    if len(columns) > count:
         columns = [c for c in columns if c in keep or roles.why_unfit(c) != roles.AN_ID]
     if len(columns) > count:
         words = [c for c in columns if c.is_text and (not takes_words or roles.why_unfit(c))]
@@ -90,12 +90,12 @@ def _by_position(
         ]
         ends = [column for column in ends if column.variety > 1] or ends
         # Beside a label that is already known, the one too many is something else.
-        aside = [column for column in sheet.columns if column not in columns]
+        aside = set(sheet.columns).difference(columns)
         labelled = any(roles.has_label_name(c) or _fits_classes(c, model) for c in aside)
         if len(ends) == 1 and not labelled:
             columns.remove(ends[0])
-    aside = [column for column in sheet.columns if column not in set(columns)]
-    besides = f" besides {', '.join(map(str, aside))}" if aside else ""
+    rest = sorted(set(sheet.columns).difference(columns), key=lambda column: column.number)
+    besides = f" besides {', '.join(map(str, rest))}" if rest else ""
     if len(columns) != count:
         advice = "name the others with --label and --drop" if len(columns) > count else "see --keep"
         raise InputError(
@@ -106,8 +106,9 @@ def _by_position(
     return columns
 
 
-def _is_named_aside(column: Column) -> bool:
-    if not column.name:
+def _is_aside(sheet: Sheet, column: Column, keep: Sequence[Column]) -> bool:
+    """Whether it is plainly a label or an id, which a few rows with no header cannot show."""
+    if column in keep or not (column.name or len(sheet) >= roles.TELLING_ROWS):
         return False
     return roles.has_label_name(column) or roles.why_unfit(column) == roles.AN_ID
 

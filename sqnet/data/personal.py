@@ -9,20 +9,28 @@ from sqnet.graph.reader import Reader
 
 #: Words that mark such a column wherever they stand in its name.
 _ANYWHERE = {
-    *("surname", "forename", "lastname", "firstname", "fullname", "username", "initials"),
-    *("email", "mail", "phone", "telephone", "address", "street", "postcode", "zipcode"),
+    *("surname", "forename", "lastname", "firstname", "fullname", "username", "email"),
     *("nachname", "vorname", "apellido", "apellidos", "cognome", "prénom", "prenom"),
 }
-#: People, and kinds of their names. Alone or beside "name", these mark such a column too.
-_PEOPLE = {
-    *("doctor", "physician", "clinician", "surgeon", "consultant", "nurse", "radiologist", "gp"),
-    *("contact", "guardian", "kin", "owner", "client", "user", "nom", "nombre"),
+#: Words that do so at its end: "home address" and "phone number", but not "street drugs".
+_LAST = {"mail", "phone", "telephone", "address", "street", "postcode", "zipcode", "initials"}
+#: Words that head a column of people alone, and those that do so beside "name".
+_PEOPLE = {"doctor", "physician", "clinician", "surgeon", "consultant", "nurse", "radiologist"}
+_PEOPLE |= {"gp", "nom", "nombre", "name"}
+_NAMED = (_PEOPLE - {"name"}) | {
+    *("patient", "pt", "subject", "participant", "person", "client", "user", "owner", "contact"),
+    *("mother", "father", "guardian", "kin"),
+    *("first", "last", "middle", "full", "family", "given", "maiden", "sur"),
 }
-_NAMED = _PEOPLE | {"patient", "subject", "participant", "person", "mother", "father", "pt"}
-_NAMED |= {"first", "last", "middle", "full", "family", "given", "maiden", "sur"}
 #: An e-mail address, or a title before a name.
 _PERSON = re.compile(r"\S+@\S+\.\w+|^(Mr|Mrs|Ms|Miss|Dr|Prof)\.? [A-Z]")
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
+
+
+def has_personal_name(name: str | None) -> bool:
+    words = [word for word in tokens(name) if not (word.isdigit() or word in ("no", "number"))]
+    named = "name" in words and not _NAMED.isdisjoint(words)
+    return named or not (_ANYWHERE.isdisjoint(words) and _LAST.isdisjoint(words[-1:]))
 
 
 def is_personal(name: str | None, texts: Sequence[str]) -> bool:
@@ -30,9 +38,8 @@ def is_personal(name: str | None, texts: Sequence[str]) -> bool:
     if all(text.casefold() in _ANSWERS for text in texts):
         return False
     words = set(tokens(name))
-    named = bool(words & {"name", "names"} and words & _NAMED)
-    by_name = named or words & _ANYWHERE or (words and words <= _PEOPLE | {"name"})
-    return bool(by_name) or any(map(_PERSON.search, texts))
+    people = bool(words) and words <= _PEOPLE
+    return people or has_personal_name(name) or any(map(_PERSON.search, texts[:1000]))
 
 
 def check_anonymous(reader: Reader) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqnet.data.options import Reading, numbers
-from sqnet.driver.scaling import FACTOR, describe_pixels
+from sqnet.driver.scaling import FACTOR, describe_pixels, ends
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.quantised import QuantGraph
@@ -38,12 +38,18 @@ def with_options(reader: Reader, reading: Reading, model: Model | None) -> Reade
     if shape.pixels == 1 and reader.kind == "table":
         raise InputError("an input scale is for pixels, but the model takes a table's rows")
     black, white = _given(reading, shape.channels)
-    known = reader.black or [0.0], reader.white or [1.0]
-    if reader.kind == "images" and not all(map(np.allclose, known, (black, white))):
+    given = replace(reader, kind="images", black=black.tolist(), white=white.tolist())
+    if disagree(reader, given):
         raise InputError(
             f"the model is known to take {describe_pixels(reader)}; give no other scale"
         )
-    return replace(reader, kind="images", black=black.tolist(), white=white.tolist())
+    return given
+
+
+def disagree(one: Reader, other: Reader) -> bool:
+    """Whether both know their scale of pixels, and it is not the same."""
+    known = one.kind == other.kind == "images"
+    return known and not all(map(np.allclose, ends(one), ends(other)))
 
 
 def for_files(reader: Reader, model: Model | None) -> Reader:
@@ -70,10 +76,13 @@ def for_arrays(reader: Reader, x: np.ndarray, model: Model) -> Reader:
         )
     if x.dtype in (np.uint8, np.uint16):
         return _with_range(reader, (0.0, float(np.iinfo(x.dtype).max)))
-    for black, white in (UNIT, SIGNED, BYTE):
-        inside = black <= low and high <= white
-        if inside and high - low > 0.75 * (white - black):
-            return _with_range(reader, (black, white))
+    # Scans seldom reach both black and white, and other scalings overlap these ranges.
+    if low >= 0 and 0.25 < high <= 1:
+        return _with_range(reader, UNIT)
+    if -1 <= low < -0.75 and 0.75 < high <= 1:
+        return _with_range(reader, SIGNED)
+    if low >= 0 and 64 < high <= 255:
+        return _with_range(reader, BYTE)
     return reader
 
 
@@ -81,9 +90,9 @@ def shown_by_model(model: Model) -> tuple[float, float] | None:
     """The usual range that a model's input format spans, or that its input scaler is made for."""
     if isinstance(model.graph, QuantGraph) and model.offset is None and model.scale is None:
         fmt = model.graph.input_format
-        ends = fmt.decode(np.array([fmt.min, fmt.max]))
+        span = fmt.decode(np.array([fmt.min, fmt.max]))
         usual = (UNIT, SIGNED, BYTE)
-        return next((r for r in usual if np.allclose(ends, r, atol=0.02 * np.ptp(r))), None)
+        return next((r for r in usual if np.allclose(span, r, atol=0.02 * np.ptp(r))), None)
     offset = np.zeros(1) if model.offset is None else model.offset
     scale = np.ones(1) if model.scale is None else np.abs(model.scale)
     # A scaler takes away a mean that lies within the range, or divides by a part of the range.
@@ -95,8 +104,8 @@ def shown_by_model(model: Model) -> tuple[float, float] | None:
     return None
 
 
-def _with_range(reader: Reader, ends: tuple[float, float]) -> Reader:
-    return replace(reader, kind="images", black=[ends[0]], white=[ends[1]])
+def _with_range(reader: Reader, span: tuple[float, float]) -> Reader:
+    return replace(reader, kind="images", black=[span[0]], white=[span[1]])
 
 
 def _given(reading: Reading, channels: int) -> tuple[np.ndarray, np.ndarray]:

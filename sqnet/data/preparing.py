@@ -140,4 +140,5 @@ def _remembered(model: Model, dataset: Dataset) -> Model:
     is_picture = min(shape.height, shape.width) > 1 and shape.channels in (1, 3)
     if dataset.reader.kind is None and is_picture and isinstance(source, Arrays):
         dataset = replace(dataset, reader=pixels.for_arrays(dataset.reader, source.x, model))
-    return replace(model, reader=dataset.lasting_reader, labels=dataset.labels)
+    labels = model.labels if classes.has_names(model) else dataset.labels
+    return replace(model, reader=dataset.lasting_reader, labels=labels)

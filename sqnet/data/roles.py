@@ -8,7 +8,7 @@ import numpy as np
 from sqnet.data.cells import Column
 from sqnet.data.classes import listed
 from sqnet.data.options import Columns
-from sqnet.data.personal import is_personal
+from sqnet.data.personal import has_personal_name, is_personal
 from sqnet.data.sheets import Sheet
 from sqnet.data.splitting import SPLIT_NAMES
 from sqnet.driver.columns import tokens
@@ -31,11 +31,19 @@ _ID_NAME = re.compile(
     )
 )
 _DATE_NAMES = {"date", "dob", "datetime", "timestamp", "birthdate", "birthday"}
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(|t|[ua]+ry|ch|il|e|y|ust|t?[eo]m?ber)"
-_DATE = re.compile(
-    rf"(?i)^\d{{4}}[-/.]\d\d?[-/.]\d\d?|^\d\d?([-/.])\d\d?\1\d{{2,4}}|^\d\d?:\d\d|^(19|20)\d\d-[01]\d$"
-    rf"|\d(st|nd|rd|th)?[-/. ]*{_MONTH}(?![a-z])|\b{_MONTH}[-/., ]+\d"
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
 )
+_DATE_FORMS = (
+    r"^\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-03-03
+    r"^\d\d?([-/.])\d\d?\1\d{2,4}",  # 3/3/24
+    r"^(19|20)\d\d-[01]\d$",  # 2024-03
+    r"^[012]?\d:[0-5]\d(:\d\d ?([ap]m)?| ?[ap]m)$|^[012]\d:[0-5]\d$",  # 14:30, but no titre 1:40
+    rf"\d(st|nd|rd|th)?[-/. ]*{_MONTH}(?![a-z])",  # 3 Mar 2024
+    rf"\b{_MONTH}[-/., ]+\d",  # March 3
+)
+_DATE = re.compile("|".join(_DATE_FORMS), re.IGNORECASE)
 #: One number among signs or a short unit: (0.4), <5, 12 mg, 45%.
 _MEASUREMENT = re.compile(r"\W{0,3}\d[\d.,]*( ?\D{1,10})?")
 
@@ -159,6 +167,8 @@ def _is_id(column: Column) -> bool:
     """By its name, as a row counter, or as the long numbers that begin rows with no header."""
     words, count = tokens(column.name), int(column.present.sum())
     if column.is_text and is_personal(column.name, column.texts[1]):
+        return True
+    if has_personal_name(column.name) and column.variety > 2:
         return True
     if _IDS & {*words[:1], *words[-1:]} or _ID_NAME.fullmatch("".join(words)):
         # "Patient", "case" and "PID" may also head a column of yes and no.

@@ -131,7 +131,7 @@ def _for_model(
     if stranger and not _is_training_table(source, model):
         raise stranger
     if not model.reader.label:
-        reader = _as_read(reader, sheet, columns, labels)
+        reader = _as_read(reader, sheet, columns, labels, sheet.own(keep))
     return request.dataset(source, targets, reader)
 
 
@@ -142,20 +142,25 @@ def _is_training_table(source: Arrays, model: Model) -> bool:
     return recall(split, source.keys, {}) is not None
 
 
-def _as_read(reader: Reader, sheet: Sheet, columns: list[Column], labels: list[Column]) -> Reader:
+def _as_read(
+    reader: Reader, sheet: Sheet, columns: list[Column], labels: list[Column], keep: list[Column]
+) -> Reader:
     """An imported model's ``reader`` with the names and places that this table gives."""
-    pairs = list(zip(reader.columns or (), columns, strict=True))
-    named = [feature | {"name": feature.get("name") or column.name} for feature, column in pairs]
-    names = [column.name for column in set(columns)]
-    if len(set(names)) < len(names) or not all(names):
-        named = [feature for feature, _ in pairs]
-    reader = replace(reader, kind=reader.kind or "table", columns=named)
+    header = [column.name for column in set(columns)]
+    named = all(header) and len(set(header)) == len(header)
+    learnt = [dict(feature) for feature in reader.columns or ()]
+    for feature, column in zip(learnt, columns, strict=True):
+        if named and not feature.get("name"):
+            feature["name"] = column.name
+        if not reader.source_columns:
+            feature["number"] = column.number
+        if column in keep:
+            feature["kept"] = True
+    width = None if reader.source_columns else len(sheet.columns)
+    reader = replace(reader, kind=reader.kind or "table", columns=learnt, width=width)
     if len(labels) == 1 and not (labels[0].name or "").startswith(_Y):
         reader = replace(reader, label={"name": labels[0].name, "number": labels[0].number})
-    if reader.source_columns:
-        return reader
-    placed = [f | {"number": column.number} for f, column in zip(named, columns, strict=True)]
-    return replace(reader, columns=placed, width=len(sheet.columns))
+    return reader
 
 
 def _in_model_order(labels: list[Column], model: Model) -> list[Column]:

@@ -21,6 +21,8 @@ def raw_samples(x: Any, model: Mapping[str, Any]) -> np.ndarray:
     shape, reader = tuple(model["shape"]), model["reader"]
     if isinstance(x, (str, os.PathLike)):
         x = [x]
+    if np.iterable(x) and not len(x):
+        return np.zeros((0, *shape))
     layout = model["layout"]
     if isinstance(x, (list, tuple)) and x and _is_path(x[0], reader, shape):
         x, layout = [_picture(path, shape, reader) for path in x], "channels_last"
@@ -38,16 +40,6 @@ def raw_samples(x: Any, model: Mapping[str, Any]) -> np.ndarray:
 def standardised(samples: np.ndarray, image: Image) -> np.ndarray:
     """`raw_samples` as the graph takes them."""
     return (samples - image.offset) * image.scale
-
-
-def encode(samples: np.ndarray, image: Image) -> np.ndarray:
-    """The codes of each input beat. A model may leave the design's last inputs unused."""
-    fmt = image.hardware["input_format"]
-    x = standardised(samples, image).astype(np.float64) * 2.0 ** fmt["frac"]
-    x += 0.5 if image.hardware["rounding"] == "nearest" else 0
-    top = 1 << (fmt["bits"] - fmt["signed"])
-    codes = np.clip(np.floor(x), -top if fmt["signed"] else 0, top - 1)
-    return codes.astype(np.int64).reshape(-1, samples.shape[-1])
 
 
 def _is_path(item: Any, reader: Mapping[str, Any], shape: tuple[int, ...]) -> bool:

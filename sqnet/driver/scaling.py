@@ -71,7 +71,7 @@ def as_floats(x: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
 
 def scaled_pixels(pixels: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
     """uint8, uint16 or 0-to-1 pixels, channels last, from the model's black to its white."""
-    black, white = _ends(reader)
+    black, white = ends(reader)
     steps_per_unit = (_full_scale(pixels, reader) / (white - black)).astype(np.float32)
     return pixels.astype(np.float32) / steps_per_unit + black.astype(np.float32)
 
@@ -98,6 +98,8 @@ def summarise(x: np.ndarray, reader: Mapping[str, Any]) -> Spread | None:
 def check_scale(x: np.ndarray, reader: Mapping[str, Any]) -> None:
     """Refuse arranged samples that are plainly on another scale than the model's data was."""
     spread: Spread = reader.get("spread") or {}
+    if not len(x):
+        return
     if reader.get("kind") == "images":
         _check_pixels(x, reader, spread)
     elif "mean" in spread:
@@ -129,7 +131,7 @@ def _check_pixels(x: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> N
     # Filters and added noise may overshoot the range a little.
     outside = shares.min() < -0.5 or shares.max() > 2
     # Pixels from 0 to 1 fill only the upper half of a range from -1 to 1.
-    signed = _ends(reader)[0].max() < 0 and spread.get("floor", 1.0) < 0.25
+    signed = ends(reader)[0].max() < 0 and spread.get("floor", 1.0) < 0.25
     upper_half = many and signed and 0 <= x.min() <= x.max() <= 1
     if not whole and (outside or dark or upper_half):
         raise ValueError(
@@ -146,7 +148,8 @@ def _check_pixels(x: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> N
 def _check_columns(rows: np.ndarray, reader: Mapping[str, Any], spread: Spread) -> None:
     mean, deviation = np.array(spread["mean"]), np.array(spread["deviation"])
     middle = np.median(rows, axis=0)
-    far = (deviation > 0) & (np.abs(middle - mean) > DEVIATIONS * deviation)
+    reach = DEVIATIONS * deviation + np.abs(mean) / 100  # as the mean has only three digits
+    far = (deviation > 0) & (np.abs(middle - mean) > reach)
     # A change of unit shows only in a column that stays clear of zero. Zero often means missing.
     steady = (np.abs(mean) > 2 * deviation) & (deviation > 0) & (middle != 0)
     ratio = middle / np.where(steady, mean, 1)
@@ -165,7 +168,7 @@ def _check_columns(rows: np.ndarray, reader: Mapping[str, Any], spread: Spread) 
 
 
 def describe_pixels(reader: Mapping[str, Any]) -> str:
-    black, white = ("/".join(f"{value:.4g}" for value in ends) for ends in _ends(reader))
+    black, white = ("/".join(f"{value:.4g}" for value in end) for end in ends(reader))
     return f"pixels from {black} to {white}"
 
 
@@ -173,7 +176,8 @@ def _holds_pixels(x: np.ndarray, reader: Mapping[str, Any]) -> bool:
     return reader.get("kind") == "images" and x.dtype in (np.uint8, np.uint16)
 
 
-def _ends(reader: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def ends(reader: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """What the model takes for black and for white."""
     return np.array(reader.get("black", [0.0])), np.array(reader.get("white", [1.0]))
 
 
@@ -185,7 +189,7 @@ def _full_scale(pixels: np.ndarray, reader: Mapping[str, Any]) -> int:
 
 def _shares(x: np.ndarray, reader: Mapping[str, Any]) -> np.ndarray:
     """A model's inputs as (samples, values) from 0 for black to 1 for white."""
-    black, white = (end.astype(np.float32) for end in _ends(reader))
+    black, white = (end.astype(np.float32) for end in ends(reader))
     return ((x - black) / (white - black)).reshape(len(x), -1)
 
 

@@ -226,3 +226,58 @@ def test_a_stack_is_not_taken_for_its_first_slice(tmp_path, viewer):
     (path := tmp_path / "stack.tif").write_bytes(stack.getvalue())
     with pytest.raises(InputError, match="2 frames"):
         pixels_of(path, viewer((8, 8, 1)))
+
+
+@pytest.mark.parametrize("pixels", [RAMP, RAMP.astype(np.uint16) * 257], ids=["8", "16"])
+def test_a_tiff_whose_zero_is_white(pixels, tmp_path, viewer):
+    path = picture(tmp_path / "a.tif", pixels)
+    zero_is_black = bytes([6, 1, 3, 0, 1, 0, 0, 0, 1, 0])
+    path.write_bytes(path.read_bytes().replace(zero_is_black, zero_is_black[:8] + b"\0\0"))
+    got = pixels_of(path, viewer((8, 8, 1)))[..., 0]
+    np.testing.assert_allclose(got, 1 - RAMP / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("scan", "mask"),
+    [
+        ("{}/b ({}).png", "{}/b ({})_mask.png"),
+        ("{}/b{}.png", "{}/b{}_mask_1.png"),
+        ("{}/images/{}.jpg", "{}/masks/{}.png"),
+    ],
+)
+def test_masks_are_not_scans(scan, mask, tmp_path):
+    for name in ("normal", "tumour"):
+        for i in range(4):
+            picture(tmp_path / scan.format(name, i))
+            picture(tmp_path / mask.format(name, i))
+    data = load(tmp_path, size=8)
+    assert len(data) == 8 and data.groups is None
+    assert not any("mask" in name.removeprefix(str(tmp_path)) for name in data.names)
+
+
+def test_a_class_may_be_called_mask(tmp_path):
+    for name in ("mask", "no_mask"):
+        for i in range(4):
+            picture(tmp_path / name / f"{i}.png")
+    assert len(load(tmp_path, size=8)) == 8
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{label}/P{patient}/{slice}.png",
+        "{label}/images/P{patient}/series{slice}/{patient}.png",
+        "P{patient}/{label}/{patient}-{slice}.png",
+        "{label}/patient{patient}_{slice}.png",
+    ],
+)
+def test_a_patients_slices_stay_in_one_split(layout, tmp_path):
+    owners = {}
+    for patient in range(12):
+        for number in range(4):
+            label = ("normal", "tumour")[patient % 2]
+            path = tmp_path / layout.format(label=label, patient=patient, slice=number)
+            owners[str(picture(path))] = patient
+    data = load(tmp_path, size=8)
+    found = [{owners[data.names[row]] for row in rows} for rows in data.splits.values()]
+    assert (data.labels, len(found), sum(map(len, found))) == (("normal", "tumour"), 3, 12)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sqnet import InputError
 from sqnet.data import sheets
 from sqnet.data.loading import load, read_inputs
+from sqnet.data.preparing import prepare
 from sqnet.graph.provenance import Provenance
 
 ROWS = 40
@@ -310,3 +311,90 @@ def test_any_text_is_read_or_refused(rows, separator, tmp_path_factory, imported
             assert "any.csv" in str(error) or "class" in str(error)
         else:
             assert len(data) and np.isfinite(values(data)).all()
+
+
+def long_table(**columns):
+    frame = pd.concat([clinic().drop(columns=["patient_id", "seen"])] * 3, ignore_index=True)
+    return frame.assign(**columns)
+
+
+def test_distinct_long_numbers_are_asked_about_and_the_options_answer():
+    loads = np.random.default_rng(0).choice(np.arange(20_000, 900_000), 3 * ROWS, replace=False)
+    frame = long_table(viral_load=loads)
+    with pytest.raises(InputError, match=r"'viral_load'.*--keep.*--drop"):
+        load(frame)
+    np.testing.assert_array_equal(values(load(frame, keep="viral_load"))[:, -1], loads)
+    assert load(frame, drop="viral_load,z_score").shape.channels == 6
+
+
+@pytest.mark.parametrize("form", ["({})", "<{}", "{}%", "{} mg/dL", "${}"])
+def test_a_measurement_with_signs_is_never_dropped_as_text(form):
+    with pytest.raises(InputError, match=r"row 1, 'ratio'.*not a plain number"):
+        load(long_table(ratio=[form.format(i / 10) for i in range(3 * ROWS)]))
+
+
+@pytest.mark.parametrize(
+    "form", ["{} Mar 2024", "March {}, 2024", "0{}-SEP-24", "{}th February", "2024-0{}", "1{}:30"]
+)
+def test_dates_are_never_categories(form):
+    frame = long_table(when=[form.format(1 + i % 9) for i in range(3 * ROWS)])
+    assert load(frame).shape.channels == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("Patient Surname", "Weber{}"),
+        ("last_name", "Weber{}"),
+        ("Consultant", "Weber{}"),
+        ("home address", "{} Weber Road"),
+        ("reply to", "weber{}@mail.example"),
+        ("seen by", "Dr Weber{}"),
+    ],
+)
+def test_people_are_never_categories(name, form):
+    data = load(long_table(**{name: [form.format(i % 4) for i in range(3 * ROWS)]}))
+    assert data.shape.channels == 7 and "weber" not in json.dumps(dict(data.reader)).lower()
+
+
+def test_many_kinds_of_word_are_stored_only_if_asked_for():
+    frame = long_table(who=[f"Weber{i % 20}" for i in range(3 * ROWS)])
+    with pytest.raises(InputError, match=r"20 kinds of word.*--keep"):
+        load(frame)
+    assert load(frame, keep="who").shape.channels == 27
+
+
+def test_a_single_patients_category_is_not_stored(save, trained):
+    frame = clinic()
+    frame.loc[load(frame).rows("train")[0], "site"] = "pleura"
+    data = load(frame)
+    assert "pleura" not in json.dumps(dict(data.reader))
+    assert len(read_inputs([save(frame)], trained(data))) == ROWS
+    with pytest.raises(InputError, match="'pleura' is not one of"):
+        read_inputs([save(frame[frame.site == "pleura"])], trained(data))
+
+
+def test_a_model_of_format_1_that_names_people_is_not_passed_on(imported):
+    column = {"name": "surname", "categories": ["Meyer", "Weber"], "untrained": ["Roth"]}
+    model = imported(1, reader={"kind": "table", "columns": [column]})
+    frame = pd.DataFrame({"surname": ["Weber", "Meyer"]})
+    assert values(read_inputs(frame, model)).tolist() == [[1], [0]]
+    assert "Roth" not in json.dumps(dict(model.reader))
+    with pytest.raises(InputError, match="'surname', which identify people"):
+        prepare(model, frame)
+
+
+@pytest.mark.parametrize("row", [0, 7])
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_predicting_stops_at_an_empty_row(row, suffix, tmp_path, model):
+    frame, path = clinic().astype(object), tmp_path / f"table{suffix}"
+    frame.iloc[row] = None
+    (frame.to_csv if suffix == ".csv" else frame.to_excel)(path, index=False)
+    with pytest.raises(InputError, match=f"row {row + 2} is empty"):
+        read_inputs([path], model)
+    assert len(load(path, model=model)) == ROWS - 1
+
+
+def test_blank_lines_and_empty_rows_at_the_end_shift_no_answer(save, model):
+    text = csv(clinic()).replace("P007", "\nP007") + ",,,,,,,\n\n"
+    assert len(read_inputs([save(text)], model)) == ROWS
