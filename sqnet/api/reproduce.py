@@ -11,15 +11,19 @@ from typing import Any, Unpack
 import jinja2
 import numpy as np
 
+from sqnet.api.generate import generate
+from sqnet.api.synth import synth
+from sqnet.api.train import train
 from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.data.options import Reading
 from sqnet.graph.errors import InputError
 from sqnet.reports.metrics import percent
-from sqnet.studies import ct, hardware, wbc
-from sqnet.studies.experiments import GROUPS
+from sqnet.studies import ct, wbc
+from sqnet.studies.experiments import EXPERIMENTS, GROUPS
 from sqnet.support.output import PathLike, check_folder, write_folder
 from sqnet.support.progress import log
+from sqnet.sweeps.papers import PAPERS
 from sqnet.training.methods import Method
 
 FORMAT_VERSION = 2
@@ -56,8 +60,8 @@ def reproduce(
     if any(name in GROUPS["ct"] for name in names):
         dataset = load(data, positive=positive, groups=groups, size=size, seed=seed, **reading)
         method.check(dataset)
-        if "test" not in dataset.splits:
-            raise InputError("the study needs a test split, and this data has none")
+        if lacking := sorted({"train", "test"} - dataset.splits.keys()):
+            raise InputError(f"the study needs a {lacking[0]} split, and this data has none")
         if "threshold" in names and len(dataset.labels) > 2:
             log.warning("Leaving out the threshold classifier, which tells only two classes apart")
             names.remove("threshold")
@@ -71,7 +75,7 @@ def reproduce(
         elif name in GROUPS["ct"]:
             results["ct"][name] = ct.run(name, folder, dataset, options, seed)
         else:
-            results["hardware"][name] = hardware.run(name, folder)
+            results["hardware"][name] = _hardware(name, folder)
     figures = json.dumps(results, indent=2, allow_nan=False)
     write_folder(folder, {PAGE: page(results).encode(), FIGURES: figures.encode()})
     return results
@@ -86,6 +90,23 @@ def page(results: dict[str, Any]) -> str:
     )
     environment.filters |= {"percent": percent, "text": _text, "figure": _figure}
     return environment.get_template("results.md.j2").render(results)
+
+
+def _hardware(name: str, folder: Path) -> dict[str, Any]:
+    """A design and its synthesis, which is the slow step and is cached by the Verilog itself."""
+    experiment = EXPERIMENTS[name]
+    model: Any = experiment.model
+    if experiment.train is not None:
+        model = train("mlp", data=experiment.model, **experiment.train)
+    design = generate(model, folder / "designs" / name, **experiment.generate)
+    report = synth(design).as_json()
+    return {
+        "paper": PAPERS[experiment.beside]["figures"] if experiment.beside else None,
+        "design": f"designs/{name}",
+        "latency_cycles": design.timing.latency_cycles,
+        "interval_cycles": design.timing.interval_cycles,
+        **{k: report[k] for k in ("lut", "ff", "dsp", "bram", "logic_delay_ns", "fits", "tools")},
+    }
 
 
 def _chosen(only: Sequence[str] | None, has_data: bool) -> list[str]:

@@ -104,6 +104,26 @@ def train(
     return model
 
 
+def summary(model: Model, output: PathLike) -> dict[str, Any]:
+    """What ``sqnet train --json`` prints."""
+    graph, info = model.graph, model.info
+    return {
+        "model": str(output),
+        "labels": model.labels,
+        "positive": None if model.positive is None else model.labels[model.positive],
+        "parameters": sum(map(graph.parameters, graph.nodes)),
+        "macs": sum(map(graph.macs, graph.nodes)),
+        "output": graph.kind.name,
+        "synthetic": info.synthetic,
+        "samples": (info.split or {})["counts"],
+        "thresholds": (info.training or {}).get("thresholds"),
+        "accuracy": info.accuracy,
+        "error": info.error,
+        "formats": info.formats,
+        "search": info.search,
+    }
+
+
 def _start(architecture: Any) -> str | Model:
     if isinstance(architecture, str):
         if architecture in ARCHITECTURES:

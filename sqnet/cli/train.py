@@ -2,16 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from sqnet.cli.common import Data, Json, Seed, show, table
 from sqnet.cli.reading import reads_data
 from sqnet.graph.errors import InputError
-
-if TYPE_CHECKING:
-    from sqnet.graph.network import Model
 
 
 def _option(help: str, metavar: str | None = None) -> Any:
@@ -94,7 +91,7 @@ def command(
     **reading: Any,
 ) -> None:
     """Train a network and write it as ONNX. Repeat an interrupted command to resume it."""
-    from sqnet.api.train import train
+    from sqnet.api.train import summary, train
     from sqnet.training.methods import OPTIONS
 
     options = {name: value for name, value in context.params.items() if name in OPTIONS}
@@ -113,8 +110,8 @@ def command(
         **options,
         **reading,
     )
-    summary = _summary(model, output)
-    show(as_json, summary, _text(summary))
+    facts = summary(model, output)
+    show(as_json, facts, _text(facts))
 
 
 def _numbers(text: str, option: str, example: str, most: int | None = None) -> tuple[int, ...]:
@@ -159,25 +156,6 @@ def _value(text: str) -> int | float | str:
     except ValueError:
         return text
     return int(number) if number.is_integer() else number
-
-
-def _summary(model: "Model", output: Path) -> dict[str, Any]:
-    graph, info = model.graph, model.info
-    return {
-        "model": str(output),
-        "labels": model.labels,
-        "positive": None if model.positive is None else model.labels[model.positive],
-        "parameters": sum(map(graph.parameters, graph.nodes)),
-        "macs": sum(map(graph.macs, graph.nodes)),
-        "output": graph.kind.name,
-        "synthetic": info.synthetic,
-        "samples": (info.split or {})["counts"],
-        "thresholds": (info.training or {}).get("thresholds"),
-        "accuracy": info.accuracy,
-        "error": info.error,
-        "formats": info.formats,
-        "search": info.search,
-    }
 
 
 def _text(summary: dict[str, Any]) -> str:

@@ -124,7 +124,8 @@ def _resized(values: np.ndarray, shape: Shape) -> np.ndarray:
         values = values @ LUMA
     planes = np.moveaxis(np.atleast_3d(values).astype(np.float32), -1, 0)
     size = (shape.width, shape.height)
-    return np.dstack([Image.fromarray(p).resize(size, Image.Resampling.BILINEAR) for p in planes])
+    resized = (Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes)
+    return np.dstack(list(map(np.asarray, resized)))
 
 
 @contextmanager

@@ -48,13 +48,6 @@ def load(
     return _read(source, Request(model, reading, positive, groups, size, seed))
 
 
-def calibration_data(model: Model, data: Any, label: str | int | None, seed: int) -> Dataset:
-    """``data`` as ``model`` reads it, or the model's own where that comes with sqnet."""
-    if data is None and (data := model.info.data) is None:
-        raise InputError("this model needs --data: samples like its inputs, to calibrate on")
-    return load(data, model=model, label=label, seed=seed)
-
-
 def read_inputs(paths: Any, model: Model, **reading: Unpack[Reading]) -> Dataset:
     """Samples to predict, in order: a list of files and folders, or any one source of `load`."""
     several = isinstance(paths, list | tuple) and all(
@@ -138,8 +131,9 @@ def _check_suits(dataset: Dataset, model: Model, reader: Reader) -> None:
             f"the model takes {describe_pixels(reader)}, but the data set was read as "
             f"{describe_pixels(dataset.reader)}; load it with this model"
         )
+    rows = spaced(dataset.rows(dataset.first_split("train", "val")), dataset.shape)
     with as_input_error():
-        check_scale(dataset.samples(spaced(dataset.rows("all"), dataset.shape)), reader)
+        check_scale(dataset.samples(rows), reader)
 
 
 def _row_names(source: Any, count: int) -> list[str]:

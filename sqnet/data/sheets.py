@@ -123,16 +123,19 @@ def _read_text(path: Path, headed: bool) -> Sheet:
         first = 0 if top is None else top + 1
         if len(sheet) == len(frame) and start == first:
             return sheet
-        # A blank line is no row, unless the table has one column.
         file.seek(0)
-        rows = islice(enumerate(_split(file, separator), 1), first, None)
-        gaps = [
-            line
-            for line, row in rows
-            if len(row) > 1 or any(row) or len(sheet.columns) == 1
-            if not any(map(tidy, row)) and (any(row) or line < sheet.lines[-1])
-        ]
-    return replace(sheet, gaps=gaps)
+        return replace(sheet, gaps=_gaps(_split(file, separator), first, sheet))
+
+
+def _gaps(rows: Iterable[list[str]], first: int, sheet: Sheet) -> list[int]:
+    """The rows from ``first`` on that stand for a sample but have no value."""
+    gaps = []
+    for line, row in islice(enumerate(rows, 1), first, None):
+        # A blank line is no row unless there is one column, and commas may trail after the table.
+        is_row = len(row) > 1 or len(sheet.columns) == 1
+        if not any(map(tidy, row)) and (any(row) or (is_row and line < sheet.lines[-1])):
+            gaps.append(line)
+    return gaps
 
 
 def _read_workbook(path: Path, headed: bool) -> Sheet:

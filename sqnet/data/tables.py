@@ -112,7 +112,8 @@ def _for_model(
             "it out would shift the rest; remove it or fill it in"
         )
     if not reader.columns:
-        names = model.info.features or [None] * math.prod(model.graph.input_shape)
+        unnamed: Sequence[str | None] = [None] * math.prod(model.graph.input_shape)
+        names = model.info.features or unnamed
         reader = replace(reader, columns=[{"name": name} for name in names])
     columns = matching.feature_columns(sheet, free, keep, reader, model)
     taken = set(columns)

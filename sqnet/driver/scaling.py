@@ -97,7 +97,7 @@ def summarise(x: np.ndarray, reader: Mapping[str, Any]) -> Spread | None:
 
 def check_scale(x: np.ndarray, reader: Mapping[str, Any]) -> None:
     """Refuse arranged samples that are plainly on another scale than the model's data was."""
-    spread: Spread = reader.get("spread") or {}
+    spread: Spread = reader.get("spread") or Spread()
     if not len(x):
         return
     if reader.get("kind") == "images":

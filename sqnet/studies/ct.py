@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.api.train import train
 from sqnet.data.dataset import Dataset
 from sqnet.golden.comparison import compare
+from sqnet.importer.export import to_onnx
 from sqnet.importer.loading import load_model
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
@@ -17,7 +17,9 @@ from sqnet.running import Outputs, run_fixed, run_float
 from sqnet.studies.baselines import logistic_regression
 from sqnet.studies.experiments import EXPERIMENTS
 from sqnet.studies.runs import run_key, store
+from sqnet.support.output import replace_file
 from sqnet.training.architectures import ARCHITECTURES, CNNS
+from sqnet.training.checkpoints import Checkpoints
 from sqnet.training.methods import Method
 from sqnet.training.threshold import grey_histograms
 
@@ -31,19 +33,20 @@ def run(
     runs = store(folder)
     if name in ARCHITECTURES:
         given = {key: value for key, value in options.items() if name in CNNS or key == "recipe"}
-        key = run_key(name, dataset, Method.of(name, given), seed)
+        method = Method.of(name, given)
+        key = run_key(name, dataset, method, seed)
         path = runs.path(key, f"-{name}.onnx")
-        result = runs.once(key, lambda: _network(name, path, dataset, given, seed))
+        result = runs.once(key, lambda: _network(method, path, dataset, seed))
     else:
         result = runs.once(run_key(name, dataset), lambda: _histogram(dataset))
     return {"paper": EXPERIMENTS[name].paper, **result}
 
 
-def _network(
-    name: str, path: Path, dataset: Dataset, options: dict[str, Any], seed: int
-) -> dict[str, Any]:
+def _network(method: Method, path: Path, dataset: Dataset, seed: int) -> dict[str, Any]:
     if not path.exists():
-        train(name, path, data=dataset, seed=seed, **options)
+        checkpoints = Checkpoints(path.parent)
+        replace_file(path, to_onnx(method.train(dataset, seed, checkpoints)))
+        checkpoints.discard()
     model = load_model(path)
     quantisation = quantise(calibrate(model, dataset, seed))
     graph = quantisation.graph

@@ -14,7 +14,7 @@ class Experiment:
     cross_validated: bool = False
     model: str = ""
     generate: Mapping[str, Any] = field(default_factory=dict)
-    beside_paper: bool = False
+    beside: str | None = None
 
 
 _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

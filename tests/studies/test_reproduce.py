@@ -8,6 +8,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 import sqnet
+from sqnet.importer.export import to_onnx
 from sqnet.studies import ct, wbc
 from sqnet.studies.baselines import logistic_regression
 from sqnet.support import cache
@@ -45,7 +46,12 @@ def test_the_papers_figures_stand_beside_ours(tmp_path):
 def test_finished_runs_are_reused_only_for_the_same_data_and_options(tmp_path, monkeypatch):
     first = sqnet.reproduce(tmp_path, data=slices(), only=QUICK)
     trained = []
-    monkeypatch.setattr(ct, "train", lambda *a, **k: trained.append(sqnet.train(*a, **k)))
+
+    def write(model):
+        trained.append(model)
+        return to_onnx(model)
+
+    monkeypatch.setattr(ct, "to_onnx", write)
     assert sqnet.reproduce(tmp_path, data=slices(), only=QUICK) == first
     assert not trained
     changes = [{"data": slices(1)}, {"recipe": "paper"}, {"positive": "normal"}, {"seed": 1}]
