@@ -16,7 +16,6 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Model
 from sqnet.graph.quantised import QuantGraph
 from sqnet.importer.quantised.grids import Quantiser
-from sqnet.importer.quantised.host import FLOAT_INPUT
 from sqnet.importer.quantised.nodes import Rounded
 from sqnet.importer.quantised.values import Value
 
@@ -28,6 +27,7 @@ _SUM_NOISE = 2e-5
 _FLOAT_TOLERANCE = 2e-3
 #: A source may round its probabilities to 8 bits, and work them out as coarsely.
 _SOFTMAX_TOLERANCE = 0.01
+_SPREADS_TO_TRY = 8
 _SAMPLES, _MACS_TO_SPEND = 8, 3 * 10**7
 
 
@@ -42,17 +42,15 @@ class Witness:
     value: Value
 
 
-def trial_inputs(model: Model) -> np.ndarray:
-    """Raw samples that use the input's format: some all of it, some its middle."""
+def trial_inputs(model: Model, spread: float) -> np.ndarray:
+    """Raw samples whose codes lie about ``spread`` from zero, and as many that fill a grid."""
     graph = model.graph
     assert isinstance(graph, QuantGraph)
     count = np.clip(_MACS_TO_SPEND // (sum(map(graph.macs, graph.nodes)) + 1), 2, _SAMPLES)
     rng, fmt, size = np.random.default_rng(0), graph.input_format, (count // 2, *graph.input_shape)
-    everywhere = rng.uniform(fmt.min - 1, fmt.max + 1, size)
-    around_zero = fmt.zero + rng.normal(size=size) * max((fmt.max - fmt.min) / 8, 1)
-    codes = np.concatenate([everywhere, around_zero])
-    if fmt == FLOAT_INPUT:
-        codes = np.rint(rng.normal(size=codes.shape) / fmt.step)
+    reach = _SPREADS_TO_TRY * spread
+    wide = rng.uniform(max(fmt.min - 1, fmt.zero - reach), min(fmt.max + 1, fmt.zero + reach), size)
+    codes = np.concatenate([wide, fmt.zero + rng.normal(size=size) * spread])
     x = fmt.decode(codes) / (1 if model.scale is None else model.scale)
     return (x + (0 if model.offset is None else model.offset)).astype(np.float32)
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 
@@ -52,6 +53,9 @@ class Quantiser:
     zero_first: bool = False
     #: The source's own integer arithmetic, on totals whose zero is the value zero.
     kernel: Requantise | None = None
+
+    #: It treats every value alike.
+    is_uniform: ClassVar = True
 
     @classmethod
     def of(

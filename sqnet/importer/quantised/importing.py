@@ -40,18 +40,33 @@ class Runtime:
 
 def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Model:
     """A model whose graph is quantised; or a float one, if the source rounds no value."""
-    walks: dict[Term, QuantisedTranslation] = {}
-    witnesses: list[checking.Witness] = []
+    importing = _Import(notes)
+    model, source = translate(proto, importing.walk, importing.build)
+    check_size(model.graph)
+    if isinstance(model.graph, QuantGraph):
+        importing.check(model, source, runtime)
+    else:
+        _check_float(model, source, runtime)
+    return model
 
-    def walk(proto: onnx.ModelProto, port: Port, x: Tensor) -> QuantisedTranslation:
-        walks[x.term] = QuantisedTranslation(proto, port, x, notes)
-        return walks[x.term]
 
-    def build(result: Result, info: Provenance) -> Model:
+class _Import:
+    def __init__(self, notes: Notes) -> None:
+        self.notes = notes
+        #: One for each reading of the input that was tried, by its input's term.
+        self.walks: dict[Term, QuantisedTranslation] = {}
+        self.witnesses: list[checking.Witness] = []
+        self.spread = 0.0
+
+    def walk(self, proto: onnx.ModelProto, port: Port, x: Tensor) -> QuantisedTranslation:
+        self.walks[x.term] = QuantisedTranslation(proto, port, x, self.notes)
+        return self.walks[x.term]
+
+    def build(self, result: Result, info: Provenance) -> Model:
         net = Net(result.term)
         if not any(net.having(Quantiser)):
             return assemble(result, info)
-        translation = walks[next(net.having(Input))]
+        translation = self.walks[next(net.having(Input))]
         drop_identities(net)
         settle_moves(net)
         builder = Builder(net.output, translation.words)
@@ -59,18 +74,24 @@ def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Mode
         for tensor, rounded in translation.rounded.items():
             value = builder.values.get(rounded.by)
             if value and value.is_stored and value.layer in names:
-                witnesses.append(checking.Witness(tensor, rounded, names[value.layer], value))
+                self.witnesses.append(checking.Witness(tensor, rounded, names[value.layer], value))
+        self.spread = builder.host.spread
         origins = {layer.name: builder.net.origins.get(layer.name, "") for layer in graph.nodes}
         host = Host(offset=builder.host.offset, scale=builder.host.scale)
         return model_of(graph, result, replace(info, names=origins), host)
 
-    model, source = translate(proto, walk, build)
-    check_size(model.graph)
-    if isinstance(model.graph, QuantGraph):
-        _check(model, source, witnesses, runtime)
-    else:
-        _check_float(model, source, runtime)
-    return model
+    def check(self, model: Model, source: Source, runtime: Runtime) -> None:
+        x = checking.trial_inputs(model, self.spread)
+        (dtype,) = set(source.port.types.values())
+        if dtype.kind != "f":
+            x = np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        names = {source.output, *(witness.tensor for witness in self.witnesses)}
+        names |= {w.rounded.operand for w in self.witnesses if w.rounded.operand}
+        tensors = _tensors(source, runtime, x, sorted(names))
+        codes = checking.check(model, x, self.witnesses, tensors, runtime.name)
+        if source.holds != "class":
+            theirs = _result(source, tensors[source.output])
+            checking.check_result(model, codes, theirs, runtime.name)
 
 
 def _graph(builder: Builder) -> tuple[QuantGraph, dict[str, str]]:
@@ -98,20 +119,6 @@ def _tensors(
 
 def _result(source: Source, rows: np.ndarray) -> np.ndarray:
     return np.exp(rows) if source.holds == "logarithm" else rows
-
-
-def _check(
-    model: Model, source: Source, witnesses: list[checking.Witness], runtime: Runtime
-) -> None:
-    x = checking.trial_inputs(model)
-    if next(iter(source.port.types.values())).kind in "iu":
-        x = np.rint(x)
-    names = {source.output, *(witness.tensor for witness in witnesses)}
-    names |= {witness.rounded.operand for witness in witnesses if witness.rounded.operand}
-    tensors = _tensors(source, runtime, x, sorted(names))
-    codes = checking.check(model, x, witnesses, tensors, runtime.name)
-    if source.holds != "class":
-        checking.check_result(model, codes, _result(source, tensors[source.output]), runtime.name)
 
 
 def _check_float(model: Model, source: Source, runtime: Runtime) -> None:

@@ -29,7 +29,8 @@ _TRIALS = 1 << 16
 
 class Layers(Arithmetic):
     def __init__(self, input_shape: Shape, input_format: Format) -> None:
-        self.formats: dict[str, Format] = {INPUT: input_format}
+        # How the host rounds is no concern of the layers that pass this format on.
+        self.formats: dict[str, Format] = {INPUT: replace(input_format, ties="up", narrow=False)}
         self.rounding = "nearest"
         self.shapes = {INPUT: input_shape}
         self.layers: dict[str, Layer] = {}
@@ -106,9 +107,7 @@ class Layers(Arithmetic):
 
     def looked_up(self, name: str, table: np.ndarray, grid: Format, function: str) -> Value:
         """A layer that gives ``table``'s code for each code of the layer ``name``."""
-        source = self.formats[name]
-        codes = np.arange(source.min, source.max + 1)
-        return self._curve(name, Curve(function, source.decode(codes), grid.decode(table)), grid)
+        return self._activated(name, tabulated(function, self.formats[name], grid, table), grid)
 
     def finished(self, total: Total, rule: Requantise, out: Format, bias: np.ndarray) -> Value:
         """The layer that applies ``rule`` to ``total + bias``."""
@@ -126,10 +125,9 @@ class Layers(Arithmetic):
             layer = replace(layer, requantise=replace(rule, bias=rule.bias + int(bias[0])))
         return self.add(layer, total.origin)
 
-    def _curve(self, name: str, curve: Curve, out: Format) -> Value:
-        activation = Activation("curve", curve=curve)
-        pre = _stored_form(self.formats[name])
-        return self.add(Layer("", Copy(), (name,), activation, out=out, pre=pre), curve.name)
+    def _activated(self, name: str, activation: Activation, out: Format) -> Value:
+        layer = Layer("", Copy(), (name,), activation, out=out, pre=self.formats[name])
+        return self.add(layer, activation.name)
 
     def _requantised(self, x: Value, quantiser: Quantiser) -> Value:
         if not (is_same(x.floor) and is_same(x.ceiling)):
@@ -184,7 +182,7 @@ class Layers(Arithmetic):
         """Whether every total is on the grid already, so that no requantiser is needed."""
         grid, total = quantiser.grid, x.total
         if total.op is not None:
-            same_words = all(_stored_form(self.formats[name]) == grid for name in total.inputs)
+            same_words = all(self.formats[name] == grid for name in total.inputs)
             if not (total.op.moves_values and same_words):
                 return False
         zero = self.formats[total.inputs[0]].zero
@@ -223,17 +221,18 @@ class Layers(Arithmetic):
         knots = np.linspace(pre.min, pre.max + 1, 4 * MAX_PLAIN_ENTRIES + 1)
         ends = quantiser.grid.decode(np.array([quantiser.low - 1, quantiser.high + 1]))
         results = function.apply(z.at(knots[:, None])[:, 0]).clip(*ends)
-        curve = Curve(function.name, pre.decode(knots), results)
+        curve = Activation("curve", curve=Curve(function.name, pre.decode(knots), results))
         # A table may stray by a share of its own step, so that step is far finer than the grid's.
         if quantiser.grid.bits >= _FUNCTION_BITS:
-            return self._curve(z.layer, curve, quantiser.grid)
-        y = self._curve(z.layer, curve, _fine(*ends, quantiser.grid.bits + _FINER_BITS).grid)
+            return self._activated(z.layer, curve, quantiser.grid)
+        y = self._activated(z.layer, curve, _fine(*ends, quantiser.grid.bits + _FINER_BITS).grid)
         return self._requantised(y, quantiser)
 
 
-def _stored_form(fmt: Format) -> Format:
-    """Without what only the host heeds."""
-    return replace(fmt, ties="up", narrow=False)
+def tabulated(name: str, pre: Format, out: Format, table: np.ndarray) -> Activation:
+    """The function that has ``table``'s code of ``out`` for each code of ``pre``."""
+    codes = np.arange(pre.min, pre.max + 1)
+    return Activation("curve", curve=Curve(name, pre.decode(codes), out.decode(table)))
 
 
 def _tiled(rule: Requantise, channels: int) -> Requantise:

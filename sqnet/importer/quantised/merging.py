@@ -6,20 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from sqnet.golden import reference
-from sqnet.graph.activations import Activation, Curve
-from sqnet.graph.ops import Constant, Copy
+from sqnet.graph.activations import Activation
+from sqnet.graph.formats import Format
+from sqnet.graph.ops import Add, Constant, Copy, Mul
 from sqnet.graph.quantised import Layer
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
-from sqnet.importer.quantised.layers import Layers
+from sqnet.importer.quantised.layers import Layers, tabulated
 
 
 def merged(net: Layers, output: str) -> tuple[list[Layer], dict[str, str]]:
     """The layers that ``output`` needs, and the name of each of ``net``'s tensors that is left."""
+    built = [_as_table(net, layer) or layer for layer in net.layers.values()]
     needed = {output}
-    for layer in reversed(net.layers.values()):
+    for layer in reversed(built):
         if layer.name in needed:
             needed.update(layer.inputs)
-    wanted = [layer for layer in net.layers.values() if layer.name in needed]
+    wanted = [layer for layer in built if layer.name in needed]
     readers = Counter(name for layer in wanted for name in layer.inputs)
 
     layers: dict[str, Layer] = {}
@@ -35,6 +37,29 @@ def merged(net: Layers, output: str) -> tuple[list[Layer], dict[str, str]]:
     return list(layers.values()), names
 
 
+def _as_table(net: Layers, layer: Layer) -> Layer | None:
+    """A sum or product of a short code and a function of it, as swish is, in one table."""
+    if not isinstance(layer.op, Add | Mul):
+        return None
+    for source, other in (layer.inputs, layer.inputs[::-1]):
+        function, pre = net.layers.get(other), net.formats[source]
+        if not (function and isinstance(function.op, Copy) and function.inputs == (source,)):
+            continue
+        if 1 << pre.bits > MAX_PLAIN_ENTRIES:
+            continue
+        codes = {source: np.arange(pre.min, pre.max + 1)[:, None]}
+        codes[other] = reference.finish(net, function, codes[source])
+        totals = reference.total(net, layer, *(codes[name] for name in layer.inputs))
+        if table := _table("formula", pre, layer.out, reference.finish(net, layer, totals)):
+            return Layer(layer.name, Copy(), (source,), table, out=layer.out, pre=pre)
+    return None
+
+
+def _table(name: str, pre: Format, out: Format, results: np.ndarray) -> Activation | None:
+    """From (codes, channels) results, if they are the same for all channels."""
+    return tabulated(name, pre, out, results[:, 0]) if results.shape[1] == 1 else None
+
+
 def _joined(net: Layers, maker: Layer, copy: Layer) -> Layer | None:
     if isinstance(maker.op, Constant):
         return None
@@ -46,11 +71,9 @@ def _joined(net: Layers, maker: Layer, copy: Layer) -> Layer | None:
         results = reference.finish(
             net, copy, reference.activate(maker, codes, net.rounding)[:, None]
         )
-        if results.shape[1] > 1:  # Its channels differ.
-            return None
         name = maker.activation.name + (f"_{copy.activation.name}" if copy.activation else "")
-        curve = Curve(name, maker.pre.decode(codes), copy.out.decode(results[:, 0]))
-        return replace(maker, activation=Activation("curve", curve=curve), out=copy.out)
+        table = _table(name, maker.pre, copy.out, results)
+        return table and replace(maker, activation=table, out=copy.out)
 
     # What is left to join is a rule that only limits codes, or only moves their zero point.
     rule, first = copy.requantise, maker.requantise

@@ -72,6 +72,9 @@ class QuantisedTranslation(Translation):
         self._limits: dict[str, tuple[int, int]] = {}
         #: For each term that is the codes of a QuantizeLinear: their values, and their quantiser.
         self._coded: dict[Term, tuple[Term, Quantiser]] = {}
+        dtype = next(iter(port.types.values()))
+        if dtype.kind in "iu" and dtype.itemsize <= 2:  # The input is codes already.
+            x = x.of(x.term.then(Quantiser.of(*_code_range(dtype), 1.0)))
         super().__init__(proto, port, x)
 
     def apply(self, call: Call, operands: list[Any]) -> list[Any]:
@@ -82,6 +85,8 @@ class QuantisedTranslation(Translation):
                 return [self._weighted(call, *operands)]
             if kind == "Clip" and isinstance(x, Tensor) and x.term in self._coded:
                 return [self._narrowed(call, *operands)]
+            if kind == "Cast" and isinstance(x, Tensor) and x.term in self._coded:
+                return [x]  # PyTorch restates the type of its codes.
             self._follow_constants(call, operands)
             return super().apply(call, operands)
 

@@ -64,7 +64,10 @@ def trimmed(rule: Requantise) -> Requantise:
         # An even multiplier and an odd offset never meet at a tie.
         tieless = (shift < 1) | ((multiplier % 2 == 0) & odd)
         even = even and not tieless.all()
-        halved = (multiplier % 2 == 0) & ((shift > 0) | (~odd & (multiplier != 0)))
+        # A shift to the left is worth having only if it does away with the multiplier.
+        only_shifts = (multiplier == multiplier[0]).all() and int(multiplier[0]).bit_count() == 1
+        leftward = only_shifts and (shift <= 0).all() and not ((above | below) % multiplier).any()
+        halved = (multiplier % 2 == 0) & ((shift > 0) | leftward)
         if even:
             # Halving must neither make a tie nor lose one.
             halved &= np.where(shift > 1, ~odd | (multiplier % 4 == 0), tieless)

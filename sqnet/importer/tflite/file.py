@@ -14,6 +14,8 @@ from sqnet.graph.errors import InputError, require
 from sqnet.importer.limits import MAX_BYTES, MAX_NODES, MAX_VALUES, MAX_WEIGHTS, within
 
 IDENTIFIER = b"TFL3"
+#: The number of a tensor that is not in the file.
+MADE_UP = -1
 _DAMAGED = "it is not a TFLite file, or it is cut short or damaged"
 _TENSORS_PER_NODE = 4
 _STORED_TYPES = (
@@ -94,13 +96,10 @@ class Operator:
     options: Any
 
     @property
-    def label(self) -> str:
-        """A fused operator's tensor has the names of all its parts; the last says enough."""
-        return self.outputs[0].name.split(";")[-1] or f"#{self.number}"
-
-    @property
     def origin(self) -> str:
-        return f"{self.kind} {self.label!r}"
+        # A fused operator's tensor has the names of all its parts; the last says enough.
+        label = self.outputs[0].name.split(";")[-1] or f"#{self.number}"
+        return f"{self.kind} {label!r}"
 
 
 class File:

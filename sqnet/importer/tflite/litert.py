@@ -52,7 +52,7 @@ def interpreter(content: bytes, *, keep_tensors: bool = False) -> Any:
     )
 
 
-def _serve(content: bytes, inputs: list[np.ndarray], wanted: list[int]) -> list[Tensors]:
+def serve(content: bytes, inputs: list[np.ndarray], wanted: list[int]) -> list[Tensors]:
     runtime = interpreter(content, keep_tensors=True)
     runtime.allocate_tensors()
     values = sum(math.prod(map(int, x["shape"])) for x in runtime.get_tensor_details())
@@ -68,7 +68,7 @@ def _serve(content: bytes, inputs: list[np.ndarray], wanted: list[int]) -> list[
 
 if __name__ == "__main__":
     try:
-        answer: Any = [_serve(*job) for job in pickle.load(sys.stdin.buffer)]
+        answer: Any = [serve(*job) for job in pickle.load(sys.stdin.buffer)]
     except (ValueError, RuntimeError, MemoryError) as error:
         answer = " ".join(str(error).split())
     pickle.dump(answer, sys.stdout.buffer)

@@ -48,13 +48,13 @@ class Writer:
         #: The tensors that come after a softmax, which is the host's and is not rounded.
         self.shares: set[Tensor] = set()
         self.port = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)
-        self.label = x.name
+        self.origin = f"input {x.name!r}"
         self.names = {x: "x"}
         if x.is_quantised:
             self.names[x] = self.step(kernels.grid(x, Round.TIES_EVEN), "x")
 
     def write(self, op: Operator) -> None:
-        self.label, y = op.label, op.outputs[0]
+        self.origin, y = op.origin, op.outputs[0]
         if op.kind in ("SOFTMAX", "LOG_SOFTMAX") or self.shares.intersection(op.inputs):
             self.shares.add(y)
         if op in self.tables and y not in self.shares:
@@ -71,7 +71,7 @@ class Writer:
         inputs, output = [self._name(x) for x in operands], f"y{len(self.nodes)}"
         domain, _, kind = kind.rpartition(".")
         node = onnx.helper.make_node(
-            kind, inputs, [output], self.label, domain=domain, **attributes
+            kind, inputs, [output], doc_string=f"origin:{self.origin}", domain=domain, **attributes
         )
         self.nodes.append(node)
         return output
@@ -248,6 +248,36 @@ def _transpose(w: Writer, op: Operator, x: Tensor, order: Tensor) -> str:
     return w.node("Transpose", x, perm=(_numbers(order) % len(x.shape)).tolist())
 
 
+@operator("TILE")
+def _tile(w: Writer, op: Operator, x: Tensor, repeats: Tensor) -> str:
+    return w.node("Tile", x, _numbers(repeats).astype(np.int64))
+
+
+@operator("BROADCAST_TO")
+def _broadcast(w: Writer, op: Operator, x: Tensor, shape: Tensor) -> str:
+    return w.node("Expand", x, np.array(op.outputs[0].shape, np.int64))
+
+
+@operator("GATHER")
+def _gather(w: Writer, op: Operator, x: Tensor, places: Tensor) -> str:
+    if op.options and op.options.batchDims:
+        raise InputError("it picks differently for each sample")
+    axis = op.options.axis if op.options else 0
+    return w.node("Gather", x, _numbers(places).astype(np.int64), axis=axis)
+
+
+@operator("MIRROR_PAD")
+def _mirror(w: Writer, op: Operator, x: Tensor, sides: Tensor) -> str:
+    repeats_edge = op.options and op.options.mode == schema().MirrorPadMode.SYMMETRIC
+    y = x
+    for axis, (before, after) in enumerate(_numbers(sides)):
+        mode = "symmetric" if repeats_edge else "reflect"
+        places = np.pad(np.arange(x.shape[axis]), (before, after), mode)  # type: ignore[call-overload]
+        if before or after:
+            y = w.node("Gather", y, places, axis=axis)  # type: ignore[assignment]
+    return w.reshaped(y, op.outputs[0].shape)
+
+
 @operator("PAD", "PADV2")
 def _pad(w: Writer, op: Operator, x: Tensor, sides: Tensor, fill: Any = None) -> str:
     value = 0 if fill is None else fill.dequantised(_numbers(fill)).item()
@@ -301,9 +331,9 @@ def _split(w: Writer, op: Operator, *operands: Tensor) -> list[str]:
     return names
 
 
-@operator("DEPTH_TO_SPACE")
-def _depth_to_space(w: Writer, op: Operator, x: Tensor) -> str:
-    return w.image("DepthToSpace", x, blocksize=op.options.blockSize)
+@operator("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+def _blocks(w: Writer, op: Operator, x: Tensor) -> str:
+    return w.image(op.kind.title().replace("_", ""), x, blocksize=op.options.blockSize)
 
 
 @operator("RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR")

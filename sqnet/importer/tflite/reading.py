@@ -13,8 +13,8 @@ from sqnet.importer import refusals
 from sqnet.importer.limits import MAX_VALUES, within
 from sqnet.importer.quantised.importing import Runtime, import_graph
 from sqnet.importer.quantised.nodes import Notes
-from sqnet.importer.tflite import kernels, litert
-from sqnet.importer.tflite.file import File, Operator, Tensor
+from sqnet.importer.tflite import dilation, kernels, litert
+from sqnet.importer.tflite.file import MADE_UP, File, Operator, Tensor
 from sqnet.importer.tflite.operators import OPERATORS, Writer, tabulated_operand
 
 _RUNTIME = "LiteRT's reference kernels"
@@ -30,8 +30,10 @@ def read_tflite(path: Path) -> Model:
     tables = _ask_litert(file, content, live, fixed_results)
 
     writer, problems = Writer(file.inputs[0], tables), []
-    for op in live:
+    for op in dilation.with_dilations(live):
         try:
+            if op.kind in dilation.KINDS:
+                raise InputError("it is supported only where it spells a dilated convolution")
             writer.write(op)
         except InputError as error:
             problems.append((op.origin, str(error)))
@@ -39,7 +41,8 @@ def read_tflite(path: Path) -> Model:
     if problems:
         raise refusals.UnsupportedError(problems)
     runtime = Runtime(_RUNTIME, partial(_run, file, content, writer))
-    notes = Notes(writer.constants, writer.steps, set(writer.names.values()))
+    visible = {name for tensor, name in writer.names.items() if tensor.number != MADE_UP}
+    notes = Notes(writer.constants, writer.steps, visible)
     return import_graph(writer.proto(file.outputs), notes, runtime)
 
 
@@ -61,7 +64,7 @@ def _refuse_unsupported(file: File, live: list[Operator]) -> None:
     for op in live:
         if any(word in op.kind for word in _RECURRENT):
             problems.append((op.origin, refusals.RECURRENT))
-        elif op.kind not in OPERATORS:
+        elif op.kind not in (*OPERATORS, *dilation.KINDS):
             attends = op.kind == "BATCH_MATMUL" and all(x.data is None for x in op.inputs)
             problems.append((op.origin, refusals.ATTENTION if attends else refusals.UNKNOWN))
         elif op.kind != "ARG_MAX" and op.outputs[0].type not in _DATA_TYPES:

@@ -1,0 +1,14 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from sqnet.importer.tflite import litert
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+
+@pytest.fixture
+def sound_files(monkeypatch):
+    """Run LiteRT in this process, which is quicker, for tests whose files cannot crash it."""
+    monkeypatch.setattr(litert, "run", lambda jobs: [litert.serve(*job) for job in jobs])
