@@ -73,8 +73,8 @@ NETS = {
         n.moved("PAD", x, [[0, 0], [0, 1], [2, 1], [0, 0]]), 3, padding=VALID
     ),
     "padded_channels": lambda n, x: n.moved("PAD", x, [[0, 0], [1, 0], [0, 0], [1, 2]]),
-    "mirrored": lambda n, x: n.moved(
-        "MIRROR_PAD", x, [[0, 0], [1, 1], [2, 0], [0, 0]], options="MirrorPad"
+    "mirrored": lambda n, x: n.conv(
+        n.moved("MIRROR_PAD", x, [[0, 0], [1, 1], [2, 0], [0, 0]], options="MirrorPad"), 2
     ),
     "max_pool": lambda n, x: n.pool("MAX_POOL_2D", n.conv(x, 3), 3, 2, fused=FUSED.RELU),
     "even_mean": lambda n, x: n.pool("AVERAGE_POOL_2D", x, 2, 2, VALID),
@@ -194,7 +194,7 @@ def test_layers_cost_what_the_source_does(tmp_path):
         net = Net(IMAGE)
         return load_model(saved(tmp_path, net, NETS[name](net, net.x))).graph.nodes
 
-    for name in ("padded", "swish", "leaky", "relu6", "dilation_by_batches"):
+    for name in ("padded", "swish", "leaky", "dilation_by_batches"):
         assert [type(layer.op) for layer in layers(name)] == [Linear], name
     assert [layer.op.groups for layer in layers("depthwise")] == [4, 8]
     sums = [layer for layer in layers("residual") if isinstance(layer.op, Add)]

@@ -77,7 +77,7 @@ class Builder:
             case RescaledSum() as op:
                 return self._rescaled_sum(op, origin, *inputs)
             case Codes() as constant:
-                return net.constant(constant, origin)
+                return net.constant(constant.codes.astype(np.int64), constant.steps, origin)
             case Constant(values=values):
                 return self._constant(values, origin)
             case Affine() as line:
@@ -87,9 +87,7 @@ class Builder:
             case Linear() as op:
                 return self._linear(op, origin, inputs[0])
             case MeanPool() as op:
-                x = self._padded(op, inputs[0])
-                total = self._total(replace(op, divisor=1), origin, x)
-                return Value.of(total, x.scale / op.divisor, x.shift * op.fan_in / op.divisor)
+                return self._mean(op, origin, inputs[0])
             case MaxPool() | Upsample() | Unfold() as op:
                 return self._move(op, origin, inputs[0])
             case Add(factors=(first, second)):
@@ -106,15 +104,15 @@ class Builder:
         names = tuple(x.layer for x in inputs)
         shape = op.shape(*(x.total.shape for x in inputs))
         least, most = self.net.total_range(Layer("", op, names, out=Format(1, 0)))
-        bounds = (np.full(shape.channels, end) for end in (least, most))
-        return Total(op, names, shape, *bounds, origin=origin)  # type: ignore[misc]
+        ones = np.ones(shape.channels, np.int64)
+        return Total(op, names, shape, least * ones, most * ones, origin)
 
     def _padded(self, op: Windowed, x: Value) -> Value:
         return self.net.centred(x) if max(op.window.pads) > 0 else self.net.stored(x)
 
     def _constant(self, values: np.ndarray, origin: str) -> Value:
-        codes, steps = whole_numbers(values)
-        return self.net.constant(Codes(codes, steps, Format(1, 0)), origin)
+        codes, step = whole_numbers(values.reshape(-1, 1))
+        return self.net.constant(codes.reshape(values.shape), step, origin)
 
     def _affine(self, term: Term, line: Affine, x: Value) -> Value:
         if not line.per_channel:
@@ -140,12 +138,19 @@ class Builder:
         if activation.kind == "step":
             # Any value above zero rounds up to 1.
             return self.net.quantised(x, Quantiser.of(0, 1, 1.0, rounding=Round.CEILING))
-        if isinstance(activation.slope, tuple):
-            x = self.net.uniform(x)
-            below = self.net.uniform(x.clipped(-np.inf, 0))
-            slopes = self._constant(np.reshape(activation.slope, (1, 1, -1)), origin)
-            return self._sum(x.clipped(0, np.inf), self._product(below, slopes, origin), origin)
+        if activation.kind == "leaky_relu" and (np.ndim(activation.slope) or not x.fits_a_table):
+            return self._leaky(np.reshape(activation.slope, (1, 1, -1)), origin, x)
         return x.through(Function(activation.name, partial(activate, activation)))
+
+    def _leaky(self, slopes: np.ndarray, origin: str, x: Value) -> Value:
+        """Its two sides are made apart and added, since no chord of a table follows the corner."""
+        x = self.net.uniform(x)
+        below = self.net.uniform(x.clipped(-np.inf, 0))
+        if slopes.size == 1:
+            below = _scaled(below, slopes.item())
+        else:
+            below = self._product(below, self._constant(slopes, origin), origin)
+        return self._sum(x.clipped(0, np.inf), below, origin)
 
     def _look_up(self, lookup: Lookup, x: Value) -> Value:
         x = self.net.centred(x)
@@ -189,7 +194,24 @@ class Builder:
         least, most = up * fmt.min + down * fmt.max, up * fmt.max + down * fmt.min
         total = Total(whole, (x.layer,), whole.shape(x.total.shape), least, most, origin, word)
         shift = (codes.sum(axis=(0, 1)) * for_outputs(x.shift)).sum(axis=0) * steps + op.bias
-        return Value.of(total, for_outputs(x.scale)[0] * steps, shift)
+        y = Value.of(total, for_outputs(x.scale)[0] * steps, shift)
+        return self._on_grid_of(x, y) if origin not in self.words and _only_moves(op) else y
+
+    def _mean(self, op: MeanPool, origin: str, x: Value) -> Value:
+        only_moves = op.fan_in == op.divisor == 1
+        if only_moves and max(op.window.pads) <= 0:
+            return self._move(MaxPool(op.window), origin, x)
+        x = self._padded(op, x)
+        total = self._total(replace(op, divisor=1), origin, x)
+        y = Value.of(total, x.scale / op.divisor, x.shift * op.fan_in / op.divisor)
+        return self._on_grid_of(x, y) if only_moves else y
+
+    def _on_grid_of(self, x: Value, y: Value) -> Value:
+        """``y``, which has only zeros and values of ``x``, in the same word if that can be."""
+        if not (x.is_uniform and x.scale[0] > 0 and self.net.is_centred(x)):
+            return y
+        fmt = self.net.formats[x.layer]
+        return self.net.quantised(y, Quantiser.of(fmt.min, fmt.max, float(x.scale[0]), fmt.zero))
 
     def _move(self, op: Op, origin: str, x: Value) -> Value:
         if not x.is_stored:
@@ -231,9 +253,8 @@ class Builder:
         for x, fmt, rule in zip((a, b), formats, op.operands, strict=True):
             word, total = Format.holding(rule.low, rule.high, 0), replace(x.total, origin=origin)
             scaled.append(net.finished(total, rules.trimmed(rule), word, np.array([-fmt.zero])))
-        assert op.result.kernel
         total = self._total(Add(op.signs), origin, *scaled)
-        return net.finished(total, rules.trimmed(op.result.kernel), grid, _NO_BIAS)
+        return net.finished(total, rules.trimmed(op.rule), grid, _NO_BIAS)
 
     def _product(self, a: Value, b: Value, origin: str) -> Value:
         a, b = self.net.centred(a), self.net.centred(b)
@@ -246,7 +267,13 @@ class Builder:
         return Value.of(total, scale, np.concatenate([x.shift for x in parts]))
 
 
-def _scaled(x: Value, factor: int) -> Value:
+def _only_moves(op: Linear) -> bool:
+    """Whether each result is one of the inputs, or zero."""
+    picks = np.isin(op.weight, (0, 1)).all() and (op.weight.sum(axis=(0, 1, 2)) <= 1).all()
+    return bool(picks) and not op.bias.any()
+
+
+def _scaled(x: Value, factor: float) -> Value:
     ones = np.ones_like(x.scale)
     return x if factor == 1 else x.affine(factor * ones, 0 * ones)
 
@@ -266,4 +293,4 @@ def _as_ramp(curve: Curve) -> tuple[float, float, float, float] | None:
 
 def _awaits_maximum(x: Value) -> bool:
     """Whether only a rising function may still join ``x``."""
-    return any(isinstance(op, MaxPool) for op, _ in x.moves)
+    return any(isinstance(op, MaxPool) and op.fan_in > 1 for op, _ in x.moves)

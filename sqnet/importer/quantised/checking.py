@@ -17,13 +17,14 @@ from sqnet.graph.network import INPUT, Model
 from sqnet.graph.quantised import QuantGraph
 from sqnet.importer.quantised.grids import Quantiser
 from sqnet.importer.quantised.nodes import Rounded
+from sqnet.importer.quantised.rules import MAX_STEPS
 from sqnet.importer.quantised.values import Value
 
 #: A value this close to a tie, in steps, may go either way.
 _TIE_MARGIN = 0.02
 #: The same, as a share of the tensor's largest value, for float32's sums.
 _SUM_NOISE = 2e-5
-#: How far a result that the source leaves in float may stray, as a share of the largest.
+#: The same for a tensor that is left in float, or is too wide for a table to have every code.
 _FLOAT_TOLERANCE = 2e-3
 #: A source may round its probabilities to 8 bits, and work them out as coarsely.
 _SOFTMAX_TOLERANCE = 0.01
@@ -105,7 +106,9 @@ def _agree(
     if rounded.operand:
         quantiser: Quantiser = rounded.by.op
         operand = tensors[rounded.operand].reshape(shape) * rounded.before[0] + rounded.before[1]
-        margin = _TIE_MARGIN * quantiser.grid.step + _SUM_NOISE * np.abs(operand).max()
+        short = quantiser.high - quantiser.low < MAX_STEPS
+        noise = (_SUM_NOISE if short else _FLOAT_TOLERANCE) * np.abs(operand).max()
+        margin = _TIE_MARGIN * quantiser.grid.step + noise
         allowed = quantiser.codes(operand + margin) - quantiser.codes(operand - margin)
     error = np.abs(theirs - codes[:, index])
     if wrong := np.count_nonzero(~(error <= allowed)):

@@ -1,6 +1,7 @@
 """The operators that a quantised source adds to the importer's terms."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
@@ -41,6 +42,15 @@ class Round(Enum):
         return np.floor(x + np.where(x < 0, below, above))
 
 
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A source's own arithmetic from totals, whose zero is the value zero, to codes."""
+
+    #: About how many codes it climbs for each total: one number, or one for each channel.
+    slope: np.ndarray
+    codes: Callable[[np.ndarray], np.ndarray]
+
+
 @dataclass(frozen=True)
 class Quantiser:
     """Rounds values to the codes ``low`` to ``high`` of ``grid``, and gives those codes' values."""
@@ -51,8 +61,8 @@ class Quantiser:
     rounding: Round = Round.TIES_EVEN
     #: Whether the zero point is added before rounding, which moves the ties.
     zero_first: bool = False
-    #: The source's own integer arithmetic, on totals whose zero is the value zero.
-    kernel: Requantise | None = None
+    #: Stands in for the rounding where the source's codes must be met exactly.
+    kernel: Kernel | None = None
 
     #: It treats every value alike.
     is_uniform: ClassVar = True
@@ -89,10 +99,11 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class RescaledSum:
-    """Two tensors less their zero points, each requantised, then summed for ``result``'s kernel."""
+    """Two tensors less their zero points, each requantised, summed, and requantised again."""
 
     operands: tuple[Requantise, Requantise]
     signs: tuple[int, int]
+    rule: Requantise
     result: Quantiser
 
 
@@ -120,7 +131,7 @@ def whole_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values.astype(np.int64), np.ones(1)
     top = 1 << (CONSTANT_BITS - 1)
     if len(sizes) <= _MAX_FRACTIONS:
-        shares = [simplest_fraction(size / sizes[-1]) for size in sizes]
+        shares = [simplest_fraction(float(size) / float(sizes[-1])) for size in sizes]
         if (parts := math.lcm(*(share.denominator for share in shares))) < top:
             step = sizes[-1] / parts
             return np.rint(values / step).astype(np.int64), np.array([step])

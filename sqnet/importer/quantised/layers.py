@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sqnet.golden.reference import requantise
 from sqnet.graph.activations import Activation, Curve
+from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Op, Shape
@@ -14,7 +14,7 @@ from sqnet.graph.quantised import MAX_BITS, Arithmetic, Layer
 from sqnet.graph.requantise import Requantise
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
 from sqnet.importer.quantised import rules
-from sqnet.importer.quantised.grids import Codes, Quantiser, Round, is_whole
+from sqnet.importer.quantised.grids import Quantiser, Round, is_whole
 from sqnet.importer.quantised.values import Function, Total, Value, is_same
 
 #: The word of a tensor that the source leaves in float, where no grid holds it exactly.
@@ -56,11 +56,10 @@ class Layers(Arithmetic):
         self.formats[name], self.shapes[name], self.origins[name] = layer.out, shape, origin
         return self.value(name)
 
-    def constant(self, constant: Codes, origin: str) -> Value:
-        codes = constant.codes.astype(np.int64)
+    def constant(self, codes: np.ndarray, step: np.ndarray, origin: str) -> Value:
         word = Format.holding(int(codes.min()), int(codes.max()), 0)
         stored = self.add(Layer("", Constant(codes), (), out=word), origin)
-        return Value.of(stored.total, constant.steps, 0)
+        return Value.of(stored.total, step, 0)
 
     def moved(self, x: Value, op: Op, origin: str) -> Value:
         """A stored value through an operator that only moves it."""
@@ -76,11 +75,13 @@ class Layers(Arithmetic):
         """``x`` stored, with the same line in every channel."""
         return x if x.is_stored and x.is_uniform else self.on_grid(x)
 
+    def is_centred(self, x: Value) -> bool:
+        """Whether ``x`` is stored so that its format's zero point is the value zero."""
+        return x.is_stored and np.allclose(x.shift, -x.scale * self.formats[x.layer].zero, 1e-9, 0)
+
     def centred(self, x: Value) -> Value:
-        """``x`` stored so that its format's zero point is the value zero, as padding needs."""
-        if x.is_stored and np.allclose(x.shift, -x.scale * self.formats[x.layer].zero, 1e-9, 0):
-            return x
-        return self.on_grid(x)
+        """As padding and products need it."""
+        return x if self.is_centred(x) else self.on_grid(x)
 
     def on_grid(self, x: Value) -> Value:
         """``x`` stored, uniform and centred: exactly if a grid can hold it, or else finely."""
@@ -153,27 +154,29 @@ class Layers(Arithmetic):
         else:
             bias = np.zeros_like(wanted)
 
+        least, most = total.least + bias, total.most + bias
+        if kernel := quantiser.kernel:
+
+            def by_kernel(totals: np.ndarray) -> np.ndarray:
+                # A transposed convolution's channels are those of several pixels in turn.
+                rows = (totals + (wanted - bias)).reshape(-1, len(kernel.slope))
+                return kernel.codes(rows).reshape(totals.shape)
+
+            slope = np.resize(kernel.slope, len(bias))
+            if exact := rules.shortest_rule(by_kernel, least, most, slope, quantiser):
+                return self.finished(total, exact, grid, bias)
+            raise InputError("no requantiser rounds all of its sums as the source does")
+
         def staircase(totals: np.ndarray) -> np.ndarray:
-            if quantiser.kernel:
-                return requantise(totals + (wanted - bias), quantiser.kernel)
             return quantiser.codes(x.at(totals - bias))
 
-        least, most = total.least + bias, total.most + bias
-        if quantiser.kernel:
-            slope = np.ldexp(quantiser.kernel.multiplier, -quantiser.kernel.shift)
-            slope = np.resize(slope, len(bias))
-            quantiser = replace(quantiser, kernel=_tiled(quantiser.kernel, len(bias)))
-            assert quantiser.kernel
-            if shortest := rules.shortest_rule(staircase, least, most, slope, quantiser):
-                return self.finished(total, shortest, grid, bias)
-            return self.finished(total, rules.trimmed(quantiser.kernel), grid, wanted)
         rule = rules.nearest_rule(slope, start - slope * bias, quantiser, total.bits + 1)
         if rule.multiplies:
             shortest = rules.shortest_rule(staircase, least, most, slope, quantiser)
             # Only ties to even are left to float32's noise by the source itself.
-            exact = quantiser.rounding is not Round.TIES_EVEN
+            needed = quantiser.rounding is not Round.TIES_EVEN
             if shortest and (
-                exact or rules.multiplier_bits(shortest) < rules.multiplier_bits(rule)
+                needed or rules.multiplier_bits(shortest) < rules.multiplier_bits(rule)
             ):
                 rule = shortest
         return self.finished(total, rule, grid, bias)
@@ -209,7 +212,7 @@ class Layers(Arithmetic):
     def _curved(self, x: Value, quantiser: Quantiser) -> Value:
         assert x.function
         function, before = x.function, replace(x, function=None)
-        if x.total.op is None and x.is_uniform and 1 << x.total.bits <= MAX_PLAIN_ENTRIES:
+        if x.fits_a_table:
             codes = np.arange(x.total.least[0], x.total.most[0] + 1)
             table = quantiser.codes(x.at(codes[:, None])[:, 0])
             return self.looked_up(x.layer, table, quantiser.grid, function.name)
@@ -225,7 +228,9 @@ class Layers(Arithmetic):
         # A table may stray by a share of its own step, so that step is far finer than the grid's.
         if quantiser.grid.bits >= _FUNCTION_BITS:
             return self._activated(z.layer, curve, quantiser.grid)
-        y = self._activated(z.layer, curve, _fine(*ends, quantiser.grid.bits + _FINER_BITS).grid)
+        y = self._activated(
+            z.layer, curve, _fine(ends[0], ends[1], quantiser.grid.bits + _FINER_BITS).grid
+        )
         return self._requantised(y, quantiser)
 
 
@@ -233,12 +238,6 @@ def tabulated(name: str, pre: Format, out: Format, table: np.ndarray) -> Activat
     """The function that has ``table``'s code of ``out`` for each code of ``pre``."""
     codes = np.arange(pre.min, pre.max + 1)
     return Activation("curve", curve=Curve(name, pre.decode(codes), out.decode(table)))
-
-
-def _tiled(rule: Requantise, channels: int) -> Requantise:
-    """For a layer that makes several pixels at once, as a transposed convolution's does."""
-    arrays = {k: np.resize(v, channels) for k, v in vars(rule).items() if isinstance(v, np.ndarray)}
-    return replace(rule, **arrays)  # type: ignore[arg-type]
 
 
 def _holding(x: Value) -> Quantiser:
@@ -251,14 +250,15 @@ def _holding(x: Value) -> Quantiser:
     if not len(sizes):
         return _fine(least, most)
     numbers = np.concatenate([x.scale, x.shift, x.floor, x.ceiling])
-    for finer in range(_FINER_BITS + 1):
-        step = float(sizes.min()) / 2**finer
-        quantiser = Quantiser.of(round(least / step), round(most / step), step)
-        if is_whole(numbers / step) and quantiser.grid.bits <= MAX_BITS:
+    steps = [float(sizes.min()) / 2**finer for finer in range(FLOAT_BITS)]
+    grids = [Quantiser.of(round(least / step), round(most / step), step) for step in steps]
+    for quantiser in grids[: _FINER_BITS + 1]:
+        if is_whole(numbers / quantiser.grid.step) and quantiser.grid.bits <= MAX_BITS:
             return quantiser
-    # Where it can, the grid keeps the totals' own step, which then takes no multiplier.
-    if is_same(sizes) and quantiser.grid.bits <= FLOAT_BITS:
-        return replace(quantiser, rounding=Round.TIES_UP)
+    # Where it can, the grid divides the totals' own step, which then takes only a shift.
+    fitting = [quantiser for quantiser in grids if quantiser.grid.bits <= FLOAT_BITS]
+    if is_same(sizes) and fitting:
+        return replace(fitting[-1], rounding=Round.TIES_UP)
     return _fine(least, most)
 
 

@@ -73,7 +73,7 @@ def _joined(net: Layers, maker: Layer, copy: Layer) -> Layer | None:
         )
         name = maker.activation.name + (f"_{copy.activation.name}" if copy.activation else "")
         table = _table(name, maker.pre, copy.out, results)
-        return table and replace(maker, activation=table, out=copy.out)
+        return replace(maker, activation=table, out=copy.out) if table else None
 
     # What is left to join is a rule that only limits codes, or only moves their zero point.
     rule, first = copy.requantise, maker.requantise

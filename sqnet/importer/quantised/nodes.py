@@ -104,6 +104,9 @@ class QuantisedTranslation(Translation):
 
     def _step(self, call: Call, operands: list[Any]) -> Tensor:
         constants = [self.constants.get(name) for name in call.node.input]
+        operands = [
+            x.whole if isinstance(x, Tensor) and len(operands) == 1 else x for x in operands
+        ]
         full, lined_up = align(
             [c.codes if c else x for c, x in zip(constants, operands, strict=True)]
         )

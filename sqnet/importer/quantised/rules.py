@@ -65,8 +65,8 @@ def trimmed(rule: Requantise) -> Requantise:
         tieless = (shift < 1) | ((multiplier % 2 == 0) & odd)
         even = even and not tieless.all()
         # A shift to the left is worth having only if it does away with the multiplier.
-        only_shifts = (multiplier == multiplier[0]).all() and int(multiplier[0]).bit_count() == 1
-        leftward = only_shifts and (shift <= 0).all() and not ((above | below) % multiplier).any()
+        powers = (multiplier > 0) & (multiplier & (multiplier - 1) == 0)
+        leftward = powers.all() and not ((above | below) % multiplier)[shift <= 0].any()
         halved = (multiplier % 2 == 0) & ((shift > 0) | leftward)
         if even:
             # Halving must neither make a tie nor lose one.
@@ -163,13 +163,11 @@ def shortest_sum(
     op: RescaledSum, a: Format, b: Format
 ) -> tuple[tuple[int, int], Requantise] | None:
     """Short factors and one rule that equal ``op`` on every pair of codes, if there are any."""
-    assert op.result.kernel
     first, second = (np.arange(fmt.min, fmt.max + 1) - fmt.zero for fmt in (a, b))
     first = first[:, None]
-    parts = zip(op.signs, (first, second), op.operands, strict=True)
-    wanted = requantise(sum(s * requantise(x, rule) for s, x, rule in parts), op.result.kernel)
-    wanted = wanted.ravel()
-    gains = [_gain(rule) * _gain(op.result.kernel) for rule in op.operands]
+    left, right = map(requantise, (first, second), op.operands)
+    wanted = requantise(op.signs[0] * left + op.signs[1] * right, op.rule).ravel()
+    gains = [_gain(rule) * _gain(op.rule) for rule in op.operands]
 
     for sizes, slope in _factor_sizes(gains):
         factors = (op.signs[0] * sizes[0], op.signs[1] * sizes[1])

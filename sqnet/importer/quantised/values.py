@@ -1,12 +1,13 @@
 """Real values, as functions of whole totals that no layer has finished yet."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import Op, Shape, Unfold
+from sqnet.graph.tables import MAX_PLAIN_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Value:
     ceiling: np.ndarray
     function: Function | None = None
     #: Operators that only move values. They wait, so that they can move short codes.
-    moves: tuple[tuple[Op, str], ...] = field(default=())
+    moves: tuple[tuple[Op, str], ...] = ()
 
     @classmethod
     def of(cls, total: Total, scale: np.ndarray | float, shift: np.ndarray | float) -> "Value":
@@ -72,6 +73,12 @@ class Value:
     def is_uniform(self) -> bool:
         """Whether all channels are treated alike."""
         return all(map(is_same, (self.scale, self.shift, self.floor, self.ceiling)))
+
+    @property
+    def fits_a_table(self) -> bool:
+        """Whether a function of it can have an entry for every code."""
+        short = self.total.op is None and 1 << self.total.bits <= MAX_PLAIN_ENTRIES
+        return short and self.is_uniform
 
     @property
     def layer(self) -> str:

@@ -1,9 +1,7 @@
-"""LiteRT's reference kernels, in a process of their own: they trust the file, and may crash on it.
-
-That process runs this file, which therefore imports nothing of sqnet's until it is needed.
-"""
+"""LiteRT's reference kernels, in a process of their own: they trust a file, and may crash on it."""
 
 import math
+import os
 import pickle
 import subprocess
 import sys
@@ -11,43 +9,46 @@ from typing import Any
 
 import numpy as np
 
+from sqnet.graph.errors import InputError, require
+from sqnet.importer.limits import MAX_VALUES, within
+
 #: A file's bytes, the inputs to run it on, and the numbers of the tensors wanted from each run.
 Job = tuple[bytes, list[np.ndarray], list[int]]
 Tensors = dict[int, np.ndarray]
 
 _SECONDS = 300
 #: In all tensors together, since all are kept.
-_MAX_VALUES = 2**29
+_MAX_KEPT_VALUES = 2**29
 
 
 def run(jobs: list[Job]) -> list[list[Tensors]]:
     """For each job and each of its inputs, the wanted tensors."""
-    from sqnet.graph.errors import InputError
-
     try:
         done = subprocess.run(
-            [sys.executable, "-P", __file__],
+            [sys.executable, "-P", "-m", __name__],
             input=pickle.dumps(jobs),
             capture_output=True,
             timeout=_SECONDS,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
     except subprocess.TimeoutExpired:
         raise InputError(f"LiteRT did not finish running it in {_SECONDS} s") from None
     if done.returncode:
-        raise InputError("LiteRT crashed on it, so it is probably damaged")
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_words or f"status {done.returncode}"
+        raise InputError(f"LiteRT crashed on it, so it is probably damaged ({cause})")
     results = pickle.loads(done.stdout)
     if isinstance(results, str):
-        raise InputError(f"LiteRT cannot run it, so it is probably damaged ({results})")
+        raise InputError(results)
     return results
 
 
 def interpreter(content: bytes, *, keep_tensors: bool = False) -> Any:
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    return Interpreter(
+    litert = require("ai_edge_litert.interpreter", "tflite")
+    return litert.Interpreter(
         model_content=content,
         num_threads=1,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=keep_tensors,
     )
 
@@ -55,9 +56,9 @@ def interpreter(content: bytes, *, keep_tensors: bool = False) -> Any:
 def serve(content: bytes, inputs: list[np.ndarray], wanted: list[int]) -> list[Tensors]:
     runtime = interpreter(content, keep_tensors=True)
     runtime.allocate_tensors()
-    values = sum(math.prod(map(int, x["shape"])) for x in runtime.get_tensor_details())
-    if values > _MAX_VALUES:
-        raise ValueError(f"its tensors have {values:,} values; the limit is {_MAX_VALUES:,}")
+    sizes = [math.prod(map(int, x["shape"])) for x in runtime.get_tensor_details()]
+    within(max(sizes), MAX_VALUES, "values in one tensor")
+    within(sum(sizes), _MAX_KEPT_VALUES, "values in all its tensors")
     results = []
     for x in inputs:
         runtime.set_tensor(runtime.get_input_details()[0]["index"], x)
@@ -69,6 +70,8 @@ def serve(content: bytes, inputs: list[np.ndarray], wanted: list[int]) -> list[T
 if __name__ == "__main__":
     try:
         answer: Any = [serve(*job) for job in pickle.load(sys.stdin.buffer)]
+    except InputError as error:
+        answer = str(error)
     except (ValueError, RuntimeError, MemoryError) as error:
-        answer = " ".join(str(error).split())
+        answer = f"LiteRT cannot run it ({' '.join(str(error).split())})"
     pickle.dump(answer, sys.stdout.buffer)

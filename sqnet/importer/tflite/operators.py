@@ -81,10 +81,12 @@ class Writer:
         self.steps[name] = op
         return name
 
-    def finished(self, op: Operator, name: str, quantiser: Callable[[], Quantiser]) -> str:
-        """``name`` through the operator's fused activation, and on its grid if it has one."""
+    def finished(
+        self, op: Operator, name: str, kernel: Callable[..., Quantiser] = kernels.result, *more: Any
+    ) -> str:
+        """``name`` through the fused activation, and on its grid by ``kernel(op, *more)``."""
         if op.outputs[0].is_quantised and op.outputs[0] not in self.shares:
-            return self.step(quantiser(), name)
+            return self.step(kernel(op, *more), name)
         low, high = kernels.fused_limits(op)
         if np.isfinite(high):
             return self.node("Clip", name, np.float32(low), np.float32(high))
@@ -183,7 +185,7 @@ def _convolution(w: Writer, op: Operator, x: Tensor, weight: Tensor, bias: Any =
     kernel = _constant(weight, lambda a: a.transpose(order))
     groups = x.shape[3] // weight.shape[order[1]]
     y = w.image("Conv", x, kernel, _bias(op, x, weight, bias), group=groups, **_window(op.options))
-    return w.finished(op, y, lambda: kernels.convolution(op, x, weight))
+    return w.finished(op, y, kernels.convolution, x, weight)
 
 
 @operator("TRANSPOSE_CONV")
@@ -206,7 +208,7 @@ def _transposed(
         pads=[*before.tolist(), *after.clip(0).tolist()],
         output_padding=(-after).clip(0).tolist(),
     )
-    return w.finished(op, y, lambda: kernels.convolution(op, x, weight))
+    return w.finished(op, y, kernels.convolution, x, weight)
 
 
 @operator("FULLY_CONNECTED")
@@ -216,7 +218,7 @@ def _dense(w: Writer, op: Operator, x: Tensor, weight: Tensor, bias: Any = None)
     rows = w.reshaped(x, (-1, weight.shape[1]))
     y = w.node("Gemm", rows, _constant(weight), _bias(op, x, weight, bias), transB=1)
     y = w.reshaped(y, op.outputs[0].shape)
-    return w.finished(op, y, lambda: kernels.dense(op, x, weight))
+    return w.finished(op, y, kernels.dense, x, weight)
 
 
 @operator("AVERAGE_POOL_2D", "MAX_POOL_2D")
@@ -224,7 +226,7 @@ def _pool(w: Writer, op: Operator, x: Tensor) -> str:
     kind = "MaxPool" if op.kind == "MAX_POOL_2D" else "AveragePool"
     taps = [op.options.filterHeight, op.options.filterWidth]
     y = w.image(kind, x, kernel_shape=taps, **_window(op.options))
-    return w.finished(op, y, lambda: kernels.of_raw_codes(op))
+    return w.finished(op, y, kernels.of_raw_codes)
 
 
 @operator("MEAN", "SUM", "REDUCE_MAX")
@@ -235,7 +237,7 @@ def _reduce(w: Writer, op: Operator, x: Tensor, axes: Tensor) -> str:
     if op.kind == "REDUCE_MAX":
         return y
     divisor = int(np.take(x.shape, over).prod()) if op.kind == "MEAN" else 1
-    return w.finished(op, y, lambda: kernels.reduction(op, x, divisor))
+    return w.finished(op, y, kernels.reduction, x, divisor)
 
 
 @operator("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
@@ -263,7 +265,7 @@ def _gather(w: Writer, op: Operator, x: Tensor, places: Tensor) -> str:
     if op.options and op.options.batchDims:
         raise InputError("it picks differently for each sample")
     axis = op.options.axis if op.options else 0
-    return w.node("Gather", x, _numbers(places).astype(np.int64), axis=axis)
+    return w.finished(op, w.node("Gather", x, _numbers(places).astype(np.int64), axis=axis))
 
 
 @operator("MIRROR_PAD")
@@ -275,7 +277,7 @@ def _mirror(w: Writer, op: Operator, x: Tensor, sides: Tensor) -> str:
         places = np.pad(np.arange(x.shape[axis]), (before, after), mode)  # type: ignore[call-overload]
         if before or after:
             y = w.node("Gather", y, places, axis=axis)  # type: ignore[assignment]
-    return w.reshaped(y, op.outputs[0].shape)
+    return w.finished(op, w.reshaped(y, op.outputs[0].shape))
 
 
 @operator("PAD", "PADV2")
@@ -287,7 +289,7 @@ def _pad(w: Writer, op: Operator, x: Tensor, sides: Tensor, fill: Any = None) ->
 @operator("CONCATENATION")
 def _concatenate(w: Writer, op: Operator, *parts: Tensor) -> str:
     y = w.node("Concat", *parts, axis=op.options.axis if op.options else 0)
-    return w.finished(op, y, lambda: kernels.result(op))
+    return w.finished(op, y)
 
 
 def _sliced(w: Writer, x: Tensor, y: Tensor, runs: list[slice]) -> str:
@@ -345,7 +347,8 @@ def _resize(w: Writer, op: Operator, x: Tensor, size: Tensor) -> str:
     if op.kind == "RESIZE_NEAREST_NEIGHBOR":
         nearest = "round_prefer_ceil" if corners or centres else "floor"
         style = {"mode": "nearest", "nearest_mode": nearest}
-        return w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, **style)
+        y = w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, **style)
+        return w.finished(op, y)
     factors = shape[2:] / x.shape[1:3]
     if x.is_quantised and (corners or (np.log2(factors) % 1).any()):
         raise InputError(
@@ -353,7 +356,7 @@ def _resize(w: Writer, op: Operator, x: Tensor, size: Tensor) -> str:
             "LiteRT's weights are otherwise different at every pixel"
         )
     y = w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, mode="linear")
-    return w.finished(op, y, lambda: kernels.of_raw_codes(op))
+    return w.finished(op, y, kernels.of_raw_codes)
 
 
 @operator("SOFTMAX", "LOG_SOFTMAX")
@@ -387,7 +390,7 @@ def _function(w: Writer, op: Operator, x: Tensor) -> str:
             y = w.node("Clip", x, *map(np.float32, _CLIPS[kind]))
         case kind:
             y = w.node(_FUNCTIONS[kind], x)
-    return w.finished(op, y, lambda: kernels.result(op))
+    return w.finished(op, y)
 
 
 @operator(*_ARITHMETIC)
@@ -395,14 +398,14 @@ def _arithmetic(w: Writer, op: Operator, a: Tensor, b: Tensor) -> str:
     if not op.outputs[0].is_quantised:
         y = w.node(_ARITHMETIC[op.kind], a, b)
         y = w.node("Mul", y, y) if op.kind == "SQUARED_DIFFERENCE" else y
-        return w.finished(op, y, lambda: kernels.result(op))
+        return w.finished(op, y)
     match op.kind:
         case "ADD" | "SUB":
             return w.step(kernels.rescaled_sum(op, a, b, 1 if op.kind == "ADD" else -1), a, b)
         case "MUL":
             return w.step(kernels.product(op, a, b), w.step(Mul(), a, b))
         case "PRELU" if b.data is not None:
-            above, below = kernels.prelu_sides(op, a, b)
+            above, below = kernels.prelu_above_zero(op, a), kernels.product(op, a, b)
             negative = w.step(replace(kernels.grid(a), high=a.zero), a)
             sloped = w.step(below, w.step(Mul(), negative, b))
             return w.step(kernels.result(op), w.node("Add", w.step(above, a), sloped))
