@@ -9,7 +9,14 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import (
+    EngFormatter,
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 
 from sqnet.graph.network import Graph, Node
 from sqnet.reports.html import COLOURS, chart, render
@@ -38,6 +45,8 @@ _CHART = (4.7, 3.7)
 _MARKERS = "os^Dv>"
 #: Lines are set this far apart along the axis of bits, so that none hides another.
 _DODGE = 0.07
+#: A logarithmic axis reaches this factor past its points, so that it always has a tick.
+_MARGIN = 1.5
 _GREY = "#8892a0"
 #: The most rows that the page lists in full.
 MOST_ROWS = 500
@@ -131,17 +140,20 @@ def _legend(figure: Figure, lines: list[Line2D], title: str | None = None) -> No
 def _dress(axes: Axes, sweep: Sweep, x: str, y: str) -> None:
     if (exact := sweep.reference.get(y)) is not None:
         axes.axhline(exact, color="#5a6675", lw=1, ls="--", label="Float", zorder=0)
-    axes.set(xlabel=_AXES[x], ylabel=_AXES[y], xscale="log" if x == "cycles" else "linear")
-    if x == "cycles":
+    axes.set(
+        xlabel=_AXES[x], ylabel=_AXES[y], xscale="log" if x in ("cycles", "size") else "linear"
+    )
+    if axes.get_xscale() == "log":
         low, high = axes.get_xlim()
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.set_xlim(low / _MARGIN, high * _MARGIN)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+        shares = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
+        axes.xaxis.set_major_formatter(shares if x in SHARES else EngFormatter(sep=""))
         axes.xaxis.set_minor_formatter(NullFormatter())
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=x != "size"))
-    for axis, name in ((axes.xaxis, x), (axes.yaxis, y)):
-        if name in SHARES:
-            axis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    if y in SHARES:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     if y in _AREAS:
         axes.update_datalim([(axes.get_xlim()[0], 0)], updatex=False)
         axes.autoscale_view()

@@ -123,18 +123,18 @@ class Sweep:
 
     @property
     def headings(self) -> list[str]:
-        return ["Point", "Bits in/w/act", *(HEADINGS[name] for name in self.shown), "Measured"]
+        return ["Point, bits in/w/act", *(HEADINGS[name] for name in self.shown), "Measured"]
 
     def cells(self, row: Row) -> list[str]:
         """A row for people, under `headings`."""
         size = next(text.format(row[name]) for name, text in _SIZES.items() if row[name])
         bits = "/".join(str(row[f"{name}_bits"] or "-") for name in ("input", "weight", "act"))
-        point = [size, "per layer" if row["formats"] else bits]
+        point = f"{size}, {'per layer' if row['formats'] else bits}"
         if row["error"]:
-            return [*point, *("-" for _ in self.shown), "FAILED"]
+            return [point, *("-" for _ in self.shown), "FAILED"]
         measured = [name for name in ("cycles", "area") if row[f"{name}_method"] != "estimated"]
         return [
-            *point,
+            point,
             *(_shown(name, row[name]) for name in self.shown),
             ", ".join(measured) or "-",
         ]
@@ -144,7 +144,7 @@ class Sweep:
         if self.came_quantised or not self.merit:
             return []
         figures = [_shown(name, self.reference.get(name)) for name in self.shown]
-        return [["float", "-", *figures, "-"]]
+        return [["float", *figures, "-"]]
 
     def basis(self) -> str:
         """What the figures of the answers rest on."""
@@ -165,10 +165,10 @@ class Sweep:
         ]
         if self.came_quantised:
             return costs
-        loss = "the largest share of a class, or of all decisions, that differs from float's"
+        loss = "the largest share of the decisions, or of any one class less a sample, that differs"
         if self.kind == Values.name:
             loss = "the relative error, or more where one output's variation suffers most"
-        return [f"Loss is {loss}, here or on the calibration samples.", *costs]
+        return [f"Loss against float is {loss}, here or on the calibration samples.", *costs]
 
     def verdict(self) -> str:
         bounds = " ".join(map(str, self.constraints.bounds()))
