@@ -114,16 +114,6 @@ class Comparison:
         derived = {"class_agreement": least, "loss": self.loss, "acceptable": self.acceptable}
         return asdict(self) | {"classes": classes} | derived
 
-    @classmethod
-    def of(cls, stored: dict[str, Any]) -> "Comparison":
-        """From the values of `json`."""
-        figures = {name: stored[name] for name in cls.__dataclass_fields__}
-        classes = [
-            ClassAgreement(c["label"], c["count"], c["lost"], c["gained"])
-            for c in stored["classes"]
-        ]
-        return cls(**figures | {"classes": tuple(classes)})
-
 
 def compare(model: Model, expected: Results, got: Results) -> Comparison:
     """``got`` against ``expected``, which are ``model``'s results for the same samples."""

@@ -1,6 +1,7 @@
 """The constants of activations, derived from their formats."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -16,6 +17,9 @@ MAX_PLAIN_ENTRIES = 1024
 GUARD_BITS = 3
 #: How far a curve's chords may stray, in steps of the output, while entries last.
 CHORD_ERROR = 0.4
+#: The top code is a step short of a power of two, which a domain under this many bits makes up for.
+COARSE_BITS = 6
+#: The fraction bits of a leaky slope.
 SLOPE_FRAC = 12
 
 
@@ -36,31 +40,51 @@ class Table:
     frac: int
 
 
+@dataclass(frozen=True)
+class _Squashing:
+    """A function's shape, as powers of two. tanh(z) is 2·sigmoid(2z) − 1."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    #: It nears its limits as 2**height · exp(−rate · |z|).
+    height: int
+    rate: int
+    #: Its slope is at most 2**slope, and its curvature under 2**curvature.
+    slope: int
+    curvature: int
+
+
+_SQUASHINGS = {
+    "sigmoid": _Squashing(lambda z: (1 + np.tanh(z / 2)) / 2, 0, 1, slope=-2, curvature=-3),
+    "tanh": _Squashing(np.tanh, 1, 2, slope=0, curvature=0),
+}
+
+
 def reach(kind: str, out: Format) -> int:
     """Beyond ±2 to this power, the curve is within a quarter of a step of its limits."""
-    tanh = kind == "tanh"
-    return math.ceil(math.log2(max(out.frac + 2 + tanh, 1) * math.log(2) / (1 + tanh)))
+    shape = _SQUASHINGS[kind]
+    halvings = max(shape.height + out.frac + 2, 1)
+    return math.ceil(math.log2(halvings * math.log(2) / shape.rate))
 
 
 @cache
 def table(kind: str, pre: Format, out: Format) -> Table:
-    # tanh(z) is 2·sigmoid(2z) − 1: twice as tall and half as wide.
-    tanh = int(kind == "tanh")
+    """The table of sigmoid or tanh."""
+    shape = _SQUASHINGS[kind]
 
     def curve(codes: np.ndarray, frac: int) -> np.ndarray:
-        z = codes * pre.step
-        return np.rint((np.tanh(z) if tanh else (1 + np.tanh(z / 2)) / 2) * 2.0**frac).astype(int)
+        return np.rint(shape.function(codes * pre.step) * 2.0**frac).astype(int)
 
-    # The top code is a step short of a power of two, which a coarse format must make up for.
     bits = reach(kind, out) + pre.frac + 1
-    bits = min(pre.bits, max(bits + (bits < 6), 2))
+    if bits < COARSE_BITS:
+        bits += 1
+    bits = min(pre.bits, max(bits, 2))
     domain = Format(bits, pre.frac)
 
-    # A cell may be as wide as one output step at the steepest slope, ¼ or 1.
-    drop = min(max(pre.frac - out.frac + 2 - 2 * tanh, 0), bits - 1)
-    # A chord strays by h²/8 of the curvature, which is under ⅛ or 1: keep that to ¼ step.
-    span = min(pre.frac - math.ceil((out.frac - 4 + 3 * tanh) / 2), bits - 1)
-    if 1 << bits - drop <= MAX_PLAIN_ENTRIES or span <= drop:
+    # A cell may be as wide as one output step at the steepest slope.
+    drop = min(max(pre.frac - out.frac - shape.slope, 0), bits - 1)
+    # A chord of width h strays by h²/8 of the curvature: keep that to a quarter of a step.
+    span = min(pre.frac - math.ceil((out.frac + shape.curvature - 1) / 2), bits - 1)
+    if 1 << (bits - drop) <= MAX_PLAIN_ENTRIES or span <= drop:
         middles = np.arange(domain.min, domain.max + 1, 1 << drop) + ((1 << drop) - 1) / 2
         values = np.clip(curve(middles, out.frac), out.min, out.max)
         return Table(domain, drop, values, None, out.frac)

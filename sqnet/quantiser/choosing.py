@@ -153,10 +153,9 @@ def pre_format(
 def _varying(curve: Curve, out: Format) -> tuple[float, float]:
     """The inputs beyond which ``curve`` stays within a quarter of a step of its ends."""
     y = curve.y.clip(out.decode(out.min), out.decode(out.max))
-    first = np.argmax(np.abs(y - y[0]) > out.step / 4)
-    last = len(y) - np.argmax(np.abs(y - y[-1])[::-1] > out.step / 4)
-    first, last = sorted((max(first - 1, 0), min(last, len(y) - 1)))
-    return curve.x[first], curve.x[last]
+    leading, trailing = (int(np.argmax(np.abs(v - v[0]) > out.step / 4)) for v in (y, y[::-1]))
+    first, last = sorted((curve.x[max(leading - 1, 0)], curve.x[-max(trailing, 1)]))
+    return first, last
 
 
 def weight_format(choice: Choice, rules: Rules, weight: np.ndarray, idle: np.ndarray) -> Format:

@@ -18,8 +18,8 @@ from sqnet.quantiser.widths import Choice, LayerFormats
 
 #: An input is left as it is unless scaling cuts its own or its weights' rounding noise this much.
 WORTHWHILE = 4
-#: Scaled values reach this share of ±`RANGE`, which leaves room for a sample beyond those seen.
-FILLED, RANGE = 5 / 8, 8
+#: Scaled values reach at most this share of ±`RANGE`, which leaves room for new samples.
+FILLED, RANGE = 2 / 3, 8
 #: A channel counts as having at least this share of the strongest one's effect.
 FAINTEST = 2.0**-8
 
@@ -66,7 +66,10 @@ def _gain(calibration: Calibration, route: Route, centre: np.ndarray, top: float
     spread = calibration.totals[INPUT]
     peak = np.maximum(spread.high - centre, centre - spread.low)
     read = route.read_size()
-    strongest, varies = (peak * read).max() or 1, peak > 0
+    varies = peak > 0
+    # The gains are stored, and exact peaks would give away the most extreme patients' values.
+    peak[varies] = 2 ** np.ceil(np.log2(peak[varies]))
+    strongest = (peak * read).max() or 1
     share = np.maximum(peak * read / strongest, FAINTEST)
     # A channel that never varied gets the largest weights that fit, and so the widest range.
     gain = np.where(read > 0, read / strongest, 1.0)

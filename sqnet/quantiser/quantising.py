@@ -167,8 +167,9 @@ def _widen(calibration: Calibration, rules: Rules) -> Quantisation:
         rules, result = min(tried, key=lambda t: (not _suffices(t[1], t[0]), t[1].errors[output]))
     if not result.acceptable:
         raise CheckError(
-            f"even at {rules.weight_bits}-bit weights and {rules.value_bits}-bit values, fixed "
-            f"point only {result.comparison}. The error arises mostly at {result.culprit!r}. "
+            f"even at {rules.weight_bits}-bit weights and {rules.value_bits}-bit values the loss "
+            f"is too great: fixed point {result.comparison}. "
+            f"The error arises mostly at {result.culprit!r}. "
             "Check the data for stray values, or give word lengths to accept the loss"
         )
     return result

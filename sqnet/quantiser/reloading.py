@@ -63,7 +63,7 @@ def reload(design: Design, model: Model, dataset: Dataset | None, seed: int) -> 
         clips = [f"{n}'s weights {share:.1%}" for n, share in result.parameter_clipping.items()]
         clips += [f"{n}'s values {share:.1%}" for n, share in result.clipping.items() if share]
         raise CheckError(
-            f"the model does not suit this design's formats: in them it only {result.comparison}. "
+            f"the model does not suit this design's formats: in them it {result.comparison}. "
             f"The error arises mostly at {result.culprit!r}; clipped: "
             f"{', '.join(clips) or 'nothing'}. Generate a design for it instead"
         )

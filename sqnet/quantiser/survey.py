@@ -95,7 +95,7 @@ def _look(
 
 def _places_by_class(decisions: np.ndarray) -> list[np.ndarray]:
     """Where each class is in a vector of classes, or each label's presence and absence."""
-    columns = decisions.reshape(len(decisions), -1).T if decisions.size else []
+    columns = decisions.T if decisions.ndim > 1 else decisions[None]
     return [np.flatnonzero(column == value) for column in columns for value in np.unique(column)]
 
 

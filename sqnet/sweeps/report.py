@@ -117,9 +117,9 @@ def _lines(sweep: Sweep, rows: list[Row], x: str, y: str, figure: Figure) -> Non
         dodged = np.array(list(found)) + _DODGE * (place - (len(values) - 1) / 2)
         # Dashes in turn, so that lines on top of one another all show.
         dashes = (-3 * place, (3, 3 * (len(values) - 1))) if len(values) > 1 else "-"
-        style = {"color": COLOURS[place], "marker": _MARKERS[place], "markersize": 5}
-        axes.plot(dodged, list(found.values()), lw=0.5, label=f"{value} bits", **style)
-        axes.plot(dodged, list(found.values()), lw=2, ls=dashes, color=COLOURS[place])
+        draw = partial(axes.plot, dodged, list(found.values()), color=COLOURS[place])
+        draw(lw=0.5, marker=_MARKERS[place], markersize=5, label=f"{value} bits")
+        draw(lw=2, ls=dashes)
     _dress(axes, sweep, x, y)
     _legend(figure, list(axes.get_lines()), _AXES[other])
 

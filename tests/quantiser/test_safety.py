@@ -90,6 +90,15 @@ def test_a_formats_file_rebuilds_a_design_whose_input_was_rescaled():
     np.testing.assert_allclose(again.model.scale, first.model.scale)
 
 
+def test_a_scale_does_not_give_away_the_most_extreme_patient():
+    x = np.random.default_rng(0).normal(size=(500, 2)) * [1e5, 1]
+    scales = []
+    for extreme in (6e5, 7e5):
+        x[0, 0] = extreme
+        scales.append(quantise(calibrated(linear_model([1e-5, 1], 0), x)).model.scale)
+    np.testing.assert_array_equal(*scales)
+
+
 def test_a_signals_channels_may_differ_in_scale():
     b = Builder((1, 16, 2))
     x = b.linear(INPUT, 4, Window((1, 3), pads=(0, 1, 0, 1)), RELU)
