@@ -50,24 +50,13 @@ def survey(
     Classes come first: those that the model predicts, since the data may have no labels, and those
     that the data names. Then come the rows with extreme values, and then any others.
     """
-    graph, affordable = model.graph, max(count, BUDGET // _cost(model.graph))
-    extremes: dict[str, Extremes] = {}
-    predicted = []
-    met = np.zeros(1, int)
-    for batch in track(batches(graph, len(rows)), "Surveying"):
-        if batch.start >= affordable and (met >= OFTEN_ENOUGH).all():
-            break
-        found, decisions = _look(model, dataset, rows[batch])
-        extremes = {name: extremes.get(name, new) | new for name, new in found.items()}
-        predicted.append(decisions)
-        met = met + members(model, decisions).sum(axis=0)
-
+    predicted, extremes = _scan(model, dataset, rows, max(count, BUDGET // _cost(model.graph)))
     labelled = []
     if dataset.has_truth and dataset.target in ("classes", "labels"):
         labelled.append(dataset.truth(rows))
     classes = [
         rows[places]
-        for decisions in (np.concatenate(predicted), *labelled)
+        for decisions in (predicted, *labelled)
         for places in _places_by_class(decisions)
     ]
     quota = max(count // (2 * len(classes) or 1), 1)
@@ -80,17 +69,29 @@ def survey(
     return np.sort(wanted[np.sort(firsts)[:count]]), extremes
 
 
-def _look(
-    model: Model, dataset: Dataset, rows: np.ndarray
-) -> tuple[dict[str, Extremes], np.ndarray]:
-    """One batch's extremes and decisions."""
-    x = model.standardise(dataset.samples(rows))
-    extremes = {INPUT: Extremes.of(x, rows)}
-    for node, total, _ in floating.trace(model.graph, x):
-        extremes[node.name] = Extremes.of(total, rows)
-        if node is model.graph.output:
-            decisions = floating.decide(model.graph, total)
-    return extremes, decisions
+def _scan(
+    model: Model, dataset: Dataset, rows: np.ndarray, affordable: int
+) -> tuple[np.ndarray, dict[str, Extremes]]:
+    """The decisions for as many of ``rows`` as it takes, and the extremes that were met."""
+    graph = model.graph
+    extremes: dict[str, Extremes] = {}
+    predicted = []
+    met = np.zeros(1, int)
+    for batch in track(batches(graph, len(rows)), "Surveying"):
+        enough = batch.start >= affordable and (met >= OFTEN_ENOUGH).all()
+        if enough and graph.input_shape.height > 1:
+            break
+        x = model.standardise(dataset.samples(rows[batch]))
+        found = {INPUT: Extremes.of(x, rows[batch])}
+        # Rows and signals are quick to read, so their own extremes are always sought to the end.
+        if not enough:
+            for node, total, _ in floating.trace(graph, x):
+                found[node.name] = Extremes.of(total, rows[batch])
+                if node is graph.output:
+                    predicted.append(floating.decide(graph, total))
+            met = met + members(model, predicted[-1]).sum(axis=0)
+        extremes |= {name: extremes.get(name, new) | new for name, new in found.items()}
+    return np.concatenate(predicted), extremes
 
 
 def _places_by_class(decisions: np.ndarray) -> list[np.ndarray]:

@@ -9,7 +9,6 @@ from sqnet.graph.network import Graph, Node
 from sqnet.graph.ops import Linear
 
 PAPERS: dict[str, Any] = tomllib.loads((files(__package__) / "papers.toml").read_text())
-MLP_PAPER, CNN_PAPER = PAPERS["sqish"]["figures"], PAPERS["faa-cnn"]["figures"]
 
 
 def paper_point(graph: Graph[Node], part: Part) -> dict[str, Any]:

@@ -49,7 +49,8 @@ def test_the_survey_goes_past_its_budget_for_a_class_that_it_has_not_met(monkeyp
     assert calibrated(model, x).expected.decisions[:, 0].sum() >= 20
 
 
-def test_calibration_sees_each_labelled_class_and_each_features_extremes():
+def test_calibration_sees_each_labelled_class_and_each_features_extremes(monkeypatch):
+    monkeypatch.setattr(survey, "BUDGET", 1)
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(30_000, 5)).astype(np.float32), np.zeros(30_000, int)
     y[[7, 20_000]] = 1
