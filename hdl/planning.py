@@ -16,7 +16,7 @@ from sqnet.graph.quantised import QuantGraph
 from sqnet.hdl.board.overlay import overlay_area
 from sqnet.hdl.board.serial import serial_area
 from sqnet.hdl.core import Plan
-from sqnet.hdl.datapath.plan import plan_datapath
+from sqnet.hdl.datapath.plan import plan_datapath, refusal
 from sqnet.hdl.engine.search import fastest, fastest_within
 from sqnet.support.progress import log
 
@@ -123,10 +123,8 @@ class _Planner:
         self.part, self.room = hardware.target, hardware.room(graph)
         self.constant = hardware.weights == "constant"
         #: Why the datapath cannot take the graph.
-        self.obstacle = None
-        if not graph.is_dense:
-            self.obstacle = "the model has images or signals"
-        elif unshared(graph) > MAX_MULTIPLIERS:
+        self.obstacle = refusal(graph)
+        if not self.obstacle and unshared(graph) > MAX_MULTIPLIERS:
             self.obstacle = f"the model has over {MAX_MULTIPLIERS:,} weights"
         if hardware.stages and self.obstacle:
             raise InputError(f"--stages is for the dense datapath, and {self.obstacle}")
@@ -175,9 +173,7 @@ class _Planner:
         return self._fastest_engine()
 
     def smallest_within(self, cycles: int) -> Plan:
-        plans = []
-        if not self.obstacle:
-            plans += [self._datapath(pipeline=self.hardware.pipeline)]
+        plans = [] if self.obstacle else self._datapaths_within(cycles)
         plans = [plan for plan in plans if not plan.area.overflows(self.room)]
         with suppress(InputError):
             plans.append(self._fastest_engine())
@@ -199,8 +195,22 @@ class _Planner:
             f"that it allows is {best:,}. Raise --max-cycles, or try shorter words or a larger part"
         )
 
-    def _datapath(self, *, pipeline: bool) -> Plan:
-        return plan_datapath(self.graph, pipeline=pipeline, constant=self.constant)
+    def _datapath(self, *, pipeline: bool, stages: int | None = None) -> Plan:
+        stages = stages or self.hardware.stages
+        return plan_datapath(
+            self.graph,
+            part=self.part,
+            stages=int(stages) if stages else None,
+            pipeline=pipeline,
+            constant=self.constant,
+        )
+
+    def _datapaths_within(self, cycles: int) -> list[Plan]:
+        """Registers cost flip-flops, but may save LUTs, so either end can be the smallest."""
+        deepest = self._datapath(pipeline=True)
+        if deepest.timing.latency_cycles > cycles:
+            deepest = self._datapath(pipeline=False, stages=cycles)
+        return [deepest] if self.hardware.pipeline else [deepest, self._datapath(pipeline=False)]
 
     def _engine(self, multipliers: int) -> Plan:
         return fastest(self.graph, multipliers, constant=self.constant)

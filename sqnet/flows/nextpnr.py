@@ -4,12 +4,12 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from sqnet.constraints.area import Area
 from sqnet.constraints.parts import Part
-from sqnet.flows import yosys
+from sqnet.flows import ice40_timing, yosys
 from sqnet.flows.yosys import Step
 from sqnet.graph.errors import require
 from sqnet.support import wasm
@@ -30,6 +30,7 @@ class Architecture:
     register: tuple[str, Mapping[str, str], str, str]
     #: Whether nextpnr can route a module whose ports have no pins.
     out_of_context: bool
+    times_dsps: bool
 
 
 ARCHITECTURES = {
@@ -40,6 +41,7 @@ ARCHITECTURES = {
         configuration_option="--textcfg",
         register=("TRELLIS_FF", {"CEMUX": "1 ", "GSR": "DISABLED"}, "CLK", "DI"),
         out_of_context=True,
+        times_dsps=True,
     ),
     "ice40": Architecture(
         router="nextpnr-ice40",
@@ -48,6 +50,7 @@ ARCHITECTURES = {
         configuration_option="--asc",
         register=("SB_DFF", {}, "C", "D"),
         out_of_context=False,
+        times_dsps=False,
     ),
 }
 
@@ -75,7 +78,7 @@ def route_core(
     # The goal is above what designs reach, so that every path is pressed.
     options = ["--freq", str(part.family.max_mhz)]
     options += ["--out-of-context"] if architecture.out_of_context else []
-    return _routed(unrouted, _run(part, netlist, options, seed, {}, []))
+    return _route(unrouted, netlist, top, part, options, seed, {})
 
 
 def route_top(
@@ -87,8 +90,7 @@ def route_top(
     if unrouted.area.overflows(part.resources):
         return unrouted
     options = ["--freq", str(mhz), architecture.pins_option, "pins"]
-    options += [architecture.configuration_option, "configuration"]
-    return _routed(unrouted, _run(part, netlist, options, seed, {"pins": pins}, ["configuration"]))
+    return _route(unrouted, netlist, top, part, options, seed, {"pins": pins})
 
 
 def pack(configuration: bytes, part: Part) -> bytes:
@@ -113,31 +115,46 @@ def _synthesised(sources: Sequence[PathLike], top: str, part: Part) -> tuple[Net
     return netlist, Routing(yosys.area(cells, part.family), None, (), cells)
 
 
-def _run(
-    part: Part,
+def _route(
+    unrouted: Routing,
     netlist: Netlist,
+    top: str,
+    part: Part,
     options: Sequence[str],
     seed: int,
     inputs: Mapping[str, bytes],
-    outputs: Sequence[str],
-) -> dict[str, bytes]:
+) -> Routing:
+    architecture, files = _architecture(part), {"--report": "report.json"}
+    if "pins" in inputs:
+        files[architecture.configuration_option] = "configuration"
+    if not architecture.times_dsps:
+        files["--sdf"] = "delays.sdf"
     arguments = [f"--{part.device}", "--package", str(part.package), *options]
     arguments += ["--speed", part.speed] if part.speed else []
-    arguments += ["--json", "netlist.json", "--report", "report.json", "--timing-allow-fail"]
-    arguments += ["--seed", str(seed + 1), "--quiet"]
+    arguments += [
+        "--json",
+        "netlist.json",
+        "--seed",
+        str(seed + 1),
+        "--timing-allow-fail",
+        "--quiet",
+    ]
+    arguments += chain.from_iterable(files.items())
     inputs = {"netlist.json": json.dumps(netlist).encode(), **inputs}
-    return wasm.run_for(_architecture(part).router, arguments, inputs, ["report.json", *outputs])
+    outputs = wasm.run_for(architecture.router, arguments, inputs, list(files.values()))
 
-
-def _routed(unrouted: Routing, outputs: Mapping[str, bytes]) -> Routing:
     report = json.loads(outputs["report.json"])
-    paths = [path for path in report["critical_paths"] if path["from"] == path["to"] != "<async>"]
-    steps = max(map(_steps, paths), key=lambda steps: steps[-1].arrival_ns)
-    fmax = min(domain["achieved"] for domain in report["fmax"].values())
+    paths = [_steps(p) for p in report["critical_paths"] if p["from"] == p["to"] != "<async>"]
+    if not architecture.times_dsps:
+        cells = netlist["modules"][top]["cells"]
+        paths.append(ice40_timing.critical_path(outputs["delays.sdf"].decode(), cells))
+    longest = max(paths, key=lambda steps: steps[-1].arrival_ns)
+    rates = [domain["achieved"] for domain in report["fmax"].values()]
+    fmax = min(1000 / longest[-1].arrival_ns, *rates)
     return replace(
         unrouted,
         fmax_mhz=math.floor(fmax * 10) / 10,
-        critical_path=steps,
+        critical_path=longest,
         configuration=outputs.get("configuration"),
     )
 

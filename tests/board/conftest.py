@@ -3,9 +3,11 @@ from functools import cache
 
 import networks
 import pytest
+from random_graphs import random_quant_graph
 
 import sqnet
 from sqnet.delivery import write_design
+from sqnet.graph.network import Model
 from sqnet.graph.ops import Window
 from sqnet.hdl.planning import Hardware, plan
 
@@ -23,7 +25,27 @@ def _colour():
     return b.graph()
 
 
+def _drawn(folder, board, seed, form, *features):
+    """A random graph with these features, as a model that came quantised."""
+    graph = random_quant_graph(seed, form=form, having=features)
+    model = Model(graph, tuple(f"label {n}" for n in range(graph.class_count)))
+    planned = plan(graph, Hardware(board=board, pipeline=True))
+    return write_design(model, planned, folder, board=board, clock_mhz=24)
+
+
+#: The other output kinds. A map is a result of several beats.
+KINDS = {
+    "multilabel": (0, "dense", "multilabel", "threshold", "zero_point"),
+    "values": (0, "dense", "values"),
+    "map": (0, "image", "map"),
+}
+
 _RECIPES = {
+    **{
+        f"{kind} {host}": lambda folder, board=board, kind=kind: _drawn(folder, board, *KINDS[kind])
+        for kind in KINDS
+        for host, board in (("pynq", "pynq-z2"), ("serial", "basys3"))
+    },
     "mlp": lambda folder: sqnet.generate("wbc", folder, board="pynq-z2", clock_mhz=15),
     "cnn": lambda folder: _built(
         networks.faa_cnn(4, 3, channels=(2, 2, 2)), folder, Hardware(multipliers=9)

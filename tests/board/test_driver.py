@@ -1,8 +1,11 @@
 import csv
+import io
 import json
+import math
 import shutil
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +16,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image as Picture
+from random_graphs import random_quant_graph
 
 import sqnet
 from sqnet.board.benches.tops import build_top
 from sqnet.board.image import weights_image
+from sqnet.board.vectors import result_beats, synthetic_codes
 from sqnet.data.loading import load, read_inputs
 from sqnet.driver import beats, codes, samples
+from sqnet.driver.board import Driver
 from sqnet.driver.image import Image
 from sqnet.golden import fixed
 from sqnet.graph.design import Design
@@ -109,6 +115,48 @@ def test_images(board_design, name, tmp_path):
     cases = [case(design.model, design.graph, x / 255), case(model, graph, x, path)]
     assert cases[0]["wanted"] != cases[1]["wanted"]
     drive(design, board_design("pipelined"), tmp_path, cases)
+
+
+class GoldenBoard(Driver):
+    """A driver whose hardware is the golden model."""
+
+    def __init__(self, design):
+        image = weights_image(design, design.model, design.graph)
+        super().__init__(Image.parse(io.BytesIO(image), ""))
+        self._design = design
+
+    def _exchange(self, sent):
+        graph, ports = self._design.graph, self._design.ports
+        inputs = beats.unpack(sent.reshape(-1, self._hardware["input_bytes"]), **vars(ports.values))
+        results = result_beats(ports, *fixed.run(graph, inputs.reshape(-1, *graph.input_shape)))
+        return np.pad(results, [(0, 0), (0, self._hardware["output_bytes"] - results.shape[1])])
+
+    def _load(self, image):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("feature", ["classes", "multilabel", "threshold", "values", "map"])
+def test_every_kind_is_answered_as_predict_answers(board_design, feature, seed):
+    graph = random_quant_graph(seed, having=[feature, *(["zero_point"] if seed else [])])
+    model = Model(graph, tuple(f"label {n}" for n in range(graph.class_count)), softmax=seed == 1)
+    if feature == "map" and seed:
+        order = np.arange(math.prod(graph.output_shape)).reshape(graph.output_shape)
+        model = replace(model, output_index=order.transpose(2, 0, 1))
+    design = replace(board_design("arty"), graph=graph, model=model)
+    x = graph.input_format.decode(synthetic_codes(graph, 7) + 0.25)
+    assert GoldenBoard(design).predict(x) == sqnet.predict(design, x)
+
+
+def test_an_image_of_version_1_has_all_that_the_driver_asks_for(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "releases" / "format-1.zip") as archive:
+        archive.extractall(tmp_path)
+    for name, data in (("mlp", "table.csv"), ("cnn", "images.npz")):
+        design = Design.load(tmp_path / name / "design")
+        board = GoldenBoard(design)
+        Driver.__init__(board, Image.read(tmp_path / name / "weights.npz"))
+        x = read_inputs(tmp_path / data, design.model).samples(np.arange(5))
+        assert board.predict(x) == sqnet.predict(design, x)
 
 
 def test_the_shipped_driver_imports_only_numpy(board_design):

@@ -11,6 +11,7 @@ from sqnet.graph.design import Design
 
 HERE = Path(__file__).parent
 RUNS = [(name, "icarus") for name in ("mlp", "cnn", "shared", "pipelined", "colour")]
+RUNS += [(f"{kind} pynq", "icarus") for kind in ("multilabel", "values", "map")]
 RUNS += [pytest.param(name, "verilator", marks=pytest.mark.regression) for name in ("mlp", "cnn")]
 
 
@@ -38,7 +39,7 @@ def test_the_self_test_fails_on_a_wrong_score(board_design, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "sim"),
-    [(name, "icarus") for name in ("icebreaker", "ulx3s", "arty")]
+    [(name, "icarus") for name in ("icebreaker", "ulx3s", "arty", "map serial")]
     + [
         pytest.param(name, "verilator", marks=pytest.mark.regression)
         for name in ("arty", "divided")

@@ -116,7 +116,10 @@ def test_unusable_top_names_are_refused(name):
         check_top(name)
 
 
-@pytest.mark.parametrize(("name", "flags"), [("mlp", ["-g2012"]), ("cnn", ["-g2001"])])
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("mlp", ["-g2012"]), ("cnn", ["-g2001"]), ("multilabel pynq", []), ("map pynq", [])],
+)
 def test_the_plain_testbench_passes(board_design, name, flags, tmp_path):
     design = board_design(name)
     done = plain_testbench(design, shutil.copytree(design.folder, tmp_path / "a b"), *flags)
