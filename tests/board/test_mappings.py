@@ -28,11 +28,12 @@ def mappings(verilog):
     found = Mappings([], [], [])
     for module in re.sub(r"//.*|/\*.*?\*/", "", verilog).split("endmodule"):
         for line in re.findall(r"^.* \* .*$", module, re.M):
-            target = re.match(r"\s*assign (\w+) = [^*+]* \* [^*+]*;", line)
-            declared = rf'use_dsp = "(yes|no)"[^*]*\*\)[^;(]* {target[1] if target else ""}\b'
-            choice = target and re.search(declared, module)
+            target = re.search(r"(\w+) <?= [^*+]* \* [^*+]*;", line)
+            declared = r'use_dsp = "(yes|no)"[^*]*\*\)[^;=]* {}\b'
+            choice = target and re.search(declared.format(target[1]), module)
             found.products.append(choice and choice[1])
-            found.faults += [] if choice else [f"no use_dsp: {line.strip()}"]
+            if not choice:
+                found.faults.append(f"no use_dsp: {line.strip()}")
         for memory in re.finditer(ATTRIBUTES + r"reg (?:\[\d+:0\] )?(?P<name>\w+) \[0:", module):
             name = memory["name"]
             writes = re.findall(rf"\) {name}\[.*?\](?:\[(\d+):(\d+)\])? <=", module)
