@@ -1,0 +1,1 @@
+"""An engine worked out to the cycle and to the cell, with no hardware built."""

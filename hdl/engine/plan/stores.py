@@ -1,0 +1,213 @@
+"""Where each tensor's ring lies, and what the tail needs in order to write it and read it back.
+
+The *main* store feeds the window reader, as does the *input* store, which the intake fills. Both have
+a bank for each of several neighbouring pixels. The *side* store feeds the tail's combiner.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sqnet.constraints.area import Area
+from sqnet.graph.formats import Format
+from sqnet.graph.network import INPUT
+from sqnet.hdl.engine.plan.fabric import Fabric, Fields, Ram, logic, union
+from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div, index_bits
+from sqnet.hdl.engine.plan.lowering import Lowered
+from sqnet.hdl.engine.plan.scan import Scan
+from sqnet.hdl.engine.plan.schedule import Ring, Schedule
+
+#: From the tail's last stage to the first read that sees it: a register, and the memory itself.
+WRITE_LATENCY = 2
+
+
+class Region(NamedTuple):
+    base: int
+    size: int
+
+
+def allocate(wanted: Mapping[str, tuple[int, Ring]]) -> dict[str, Region]:
+    """The lowest place for each size, the largest first. Rings whose jobs never meet may overlap."""
+    placed: dict[str, Region] = {}
+    for name, (size, ring) in sorted(wanted.items(), key=lambda item: -item[1][0]):
+        base = 0
+        for other, region in sorted(placed.items(), key=lambda item: item[1]):
+            rival = wanted[other][1]
+            meets = rival.first_job <= ring.last_job and ring.first_job <= rival.last_job
+            if meets and region.base < base + size:
+                base = max(base, region.base + region.size)
+        placed[name] = Region(base, size)
+    return placed
+
+
+def cursor_area(bits: int, slots: int, fabric: Fabric) -> Area:
+    """A counter that each of ``slots`` passes takes up where its last job left off."""
+    if slots < 2 or not bits:
+        return logic(ffs=bits)
+    return Ram(slots, bits, fabric, clocked=False).area + logic(bits, bits)
+
+
+@dataclass(frozen=True, eq=False)
+class Stores:
+    net: Lowered
+    scans: Sequence[Scan]
+    lanes: Lanes
+    banks: int
+    schedule: Schedule
+    fabric: Fabric
+
+    @property
+    def slots(self) -> int:
+        """Where every pass is a single job, none has anything to remember."""
+        return len(self.scans) if self.schedule.resumed else 1
+
+    def words(self, name: str) -> int:
+        """Of one pixel. The input store holds all of a pixel's channels in one."""
+        return 1 if name == INPUT else ceil_div(self.net.shapes[name].channels, self.lanes.inputs)
+
+    def beats(self, name: str) -> int:
+        return ceil_div(self.net.shapes[name].channels, self.lanes.results)
+
+    def region(self, name: str) -> Region:
+        if name == INPUT:
+            return Region(0, self.input.depth)
+        return self.main_regions[name]
+
+    @cached_property
+    def main_regions(self) -> dict[str, Region]:
+        rings = self._rings("main").items()
+        return allocate({name: (ring.places * self.words(name), ring) for name, ring in rings})
+
+    @cached_property
+    def side_regions(self) -> dict[str, Region]:
+        """A ring here is a power of two, unless it holds its whole tensor."""
+        wanted = {
+            name: (min(1 << index_bits(ring.places * self.beats(name)), self._all_beats(name)), ring)
+            for name, ring in self._rings("side").items()
+        }
+        always = Ring(last_job=len(self.schedule.jobs))
+        return allocate(wanted | {name: (self._all_beats(name), always) for name in self.net.constants})
+
+    @cached_property
+    def main_format(self) -> Format:
+        return union(self.net.formats[name] for name in self.main_regions)
+
+    @cached_property
+    def side_format(self) -> Format:
+        return union(self.net.formats[name] for name in self.side_regions)
+
+    @cached_property
+    def input(self) -> Ram:
+        """One bank."""
+        width = self.net.shapes[INPUT].channels * self.net.formats[INPUT].bits
+        return Ram(self.schedule.rings["input", INPUT].places, width, self.fabric)
+
+    @cached_property
+    def main(self) -> Ram | None:
+        """One bank."""
+        if not self.main_regions:
+            return None
+        width = self.lanes.inputs * self.main_format.bits
+        return Ram(max(map(sum, self.main_regions.values())), width, self.fabric)
+
+    @cached_property
+    def side(self) -> Ram | None:
+        if not self.side_regions:
+            return None
+        width = self.lanes.tail * self.side_format.bits
+        return Ram(max(map(sum, self.side_regions.values())), width, self.fabric)
+
+    def side_constants(self) -> dict[int, np.ndarray]:
+        """The side store's first contents: for each base, (beats, lanes)."""
+        found, lanes = {}, self.lanes
+        for name, values in self.net.constants.items():
+            height, width, channels = values.shape
+            pads = (0, 0), (0, -width % lanes.pixels), (0, -channels % lanes.results)
+            split = np.pad(values, pads).reshape(
+                height, -1, lanes.pixels, self.beats(name), lanes.results
+            )
+            found[self.side_regions[name].base] = split.swapaxes(2, 3).reshape(-1, lanes.tail)
+        return found
+
+    @cached_property
+    def write_fields(self) -> Fields:
+        results = [scan.work.result for scan in self.scans]
+        main = [self.main_regions.get(name, Region(0, 0)) for name in results]
+        words = [self.words(name) if name in self.main_regions else 0 for name in results]
+        return {
+            "last_group_only": [int(bool(scan.work.reduce)) for scan in self.scans],
+            "to_main": [int(name in self.main_regions) for name in results],
+            "to_side": [int(name in self.side_regions) for name in results],
+            "words": words,
+            "base": [region.base for region in main],
+            "last_place": [sum(region) - size for region, size in zip(main, words, strict=True)],
+        } | self._side_fields(results)
+
+    @cached_property
+    def side_read_fields(self) -> Fields:
+        """A gate is spread over the pixels or the channels that it lacks."""
+        names = [scan.work.side for scan in self.scans]
+        pairs = [
+            (self.net.shapes[name] if name else scan.work.shape, scan.work.shape)
+            for name, scan in zip(names, self.scans, strict=True)
+        ]
+        return self._side_fields(names) | {
+            "one_pixel": [int(side.pixels < full.pixels) for side, full in pairs],
+            "one_channel": [int(side.channels < full.channels) for side, full in pairs],
+        }
+
+    @property
+    def side_index_bits(self) -> int:
+        return max(index_bits(region.size) for region in self.side_regions.values())
+
+    @property
+    def latency(self) -> int:
+        return WRITE_LATENCY
+
+    @cached_property
+    def area(self) -> Area:
+        return self._writer_area + self._side_reader_area if self.side else self._writer_area
+
+    @property
+    def _writer_area(self) -> Area:
+        fabric = self.fabric
+        area = fabric.descriptors(self.write_fields) + logic(4, 4)
+        if self.main:
+            bits = index_bits(self.main.depth)
+            turns = self.banks // self.lanes.pixels
+            area += self.main.area * self.banks + cursor_area(bits + index_bits(turns), self.slots, fabric)
+            area += logic(3.5 * bits + self.banks, bits + self.main.width * self.lanes.pixels)
+        if self.side:
+            area += self.side.area + self._side_address_area + logic(ffs=self.side.width)
+        return area
+
+    @property
+    def _side_reader_area(self) -> Area:
+        assert self.side
+        fields = self.side_read_fields
+        spreads = any(fields["one_pixel"]) + any(fields["one_channel"])
+        spreading = logic(self.side.width * self.fabric.mux(1 << spreads))
+        return self.fabric.descriptors(fields) + self._side_address_area + spreading
+
+    @property
+    def _side_address_area(self) -> Area:
+        assert self.side
+        bits, address = self.side_index_bits, index_bits(self.side.depth)
+        return cursor_area(bits, self.slots, self.fabric) + logic(bits + address, address)
+
+    def _side_fields(self, names: Sequence[str | None]) -> dict[str, list[int]]:
+        regions = [self.side_regions.get(name or "", Region(0, 1)) for name in names]
+        return {
+            "side_base": [region.base for region in regions],
+            "side_mask": [(1 << index_bits(region.size)) - 1 for region in regions],
+        }
+
+    def _all_beats(self, name: str) -> int:
+        height, width, _ = self.net.shapes[name]
+        return height * ceil_div(width, self.lanes.pixels) * self.beats(name)
+
+    def _rings(self, store: str) -> dict[str, Ring]:
+        return {name: ring for (kind, name), ring in self.schedule.rings.items() if kind == store}
