@@ -1,7 +1,7 @@
 """The array of multipliers, and the lanes beside it that pool and copy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqnet.constraints.area import Area
@@ -81,7 +81,9 @@ class Array:
     def pooled(self) -> Format | None:
         """Holds the totals of the passes that do not use the multipliers."""
         taps = [scan.window.area for scan in self.scans if not scan.on_array]
-        return holding((self.operand.min * max(taps), self.operand.max * max(taps))) if taps else None
+        return (
+            holding((self.operand.min * max(taps), self.operand.max * max(taps))) if taps else None
+        )
 
     @cached_property
     def fields(self) -> Fields:
@@ -101,6 +103,17 @@ class Array:
             return Site("array", self.lanes.chains, 1, self.lanes.cells, saved)
         return Site("array", self.lanes.chains, cascades * self.lanes.cells, length, saved)
 
+    @property
+    def cell_site(self) -> Site:
+        saved = self.multiplier.soft_area.lut if self.multiplier.suits_dsp else 0
+        return Site("array", self.lanes.multipliers, *self.multiplier.pieces, saved)
+
+    @property
+    def cell_luts(self) -> float:
+        """Of a cell in a long chain, with a DSP if it can have one."""
+        long = replace(self, lanes=self.lanes._replace(inputs=8))
+        return long._chain_area(hard=self.multiplier.suits_dsp).lut / long.lanes.cells
+
     @cached_property
     def area(self) -> Area:
         lanes, fabric, bits = self.lanes, self.fabric, self.total.bits
@@ -117,8 +130,12 @@ class Array:
         if self.pooled:
             per_bit = 2.5 if any(self.fields["largest"]) else 1
             choosing = self.operand.bits * fabric.mux(lanes.beats_per_word)
-            lane = logic(choosing + self.pooled.bits * per_bit, self.operand.bits + self.pooled.bits)
-            area += (lane + fabric.delay(self.pooled.bits, self.done_at + 1 - POOL_LATENCY)) * lanes.tail
+            lane = logic(
+                choosing + self.pooled.bits * per_bit, self.operand.bits + self.pooled.bits
+            )
+            area += (
+                lane + fabric.delay(self.pooled.bits, self.done_at + 1 - POOL_LATENCY)
+            ) * lanes.tail
         return area
 
     def _chain_area(self, *, hard: bool) -> Area:

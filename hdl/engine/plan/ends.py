@@ -55,8 +55,15 @@ class Intake:
     def area(self) -> Area:
         fabric, packing = self.ram.fabric, self.packing
         pixel = packing.image.channels * self.format.bits
-        area = self.ram.area * self.banks + logic(12 + self.banks, 8 + packing.window.extent[1] * pixel)
-        for count in (packing.row_steps, packing.image.height, self.ram.depth, self.longest_job + 1):
+        area = self.ram.area * self.banks + logic(
+            12 + self.banks, 8 + packing.window.extent[1] * pixel
+        )
+        for count in (
+            packing.row_steps,
+            packing.image.height,
+            self.ram.depth,
+            self.longest_job + 1,
+        ):
             area += fabric.counter(count)
         return area
 
@@ -87,7 +94,9 @@ class Decider:
         if not self.ranks:
             return logic(self.fabric.gate(bits) * lanes, lanes + self.count)
         contests = lanes - 1 + (1 if self.count > lanes else 0)
-        return logic(1.7 * bits * contests + (bits if self.threshold else 0), bits * (lanes + contests))
+        return logic(
+            1.7 * bits * contests + (bits if self.threshold else 0), bits * (lanes + contests)
+        )
 
 
 @dataclass(frozen=True)
@@ -133,7 +142,13 @@ class Emitter:
         if not self.ram:
             return area
         area += self.ram.area + logic(pixel * self.fabric.mux(self.pixels) + 8, pixel)
-        counts = (self.ram.depth, self.ram.depth, self.shape.width, self.shape.height, self.longest_job + 1)
+        counts = (
+            self.ram.depth,
+            self.ram.depth,
+            self.shape.width,
+            self.shape.height,
+            self.longest_job + 1,
+        )
         for count in counts:
             area += self.fabric.counter(count)
         return area

@@ -472,7 +472,9 @@ class Activator:
         if not any(function.multiplies for function in self.functions):
             return None
         finishes = []
-        for finish, function, (a, b, c) in zip(self.finishes, self.of_pass, self._ranges, strict=True):
+        for finish, function, (a, b, c) in zip(
+            self.finishes, self.of_pass, self._ranges, strict=True
+        ):
             corners = [x * y for x in a for y in b]
             last = Finish.passing(finish.out)
             if function.kind != "none":

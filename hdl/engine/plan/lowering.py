@@ -96,7 +96,9 @@ class Lowered(Arithmetic):
             (1, columns), (1, window.stride[1]), (0, left, 0, right), (1, window.dilation[1])
         )
         self.shapes[INPUT] = self.packing.slide(shape, columns * shape.channels)
-        down = Window((rows, 1), (window.stride[0], 1), (top, 0, bottom, 0), (window.dilation[0], 1))
+        down = Window(
+            (rows, 1), (window.stride[0], 1), (top, 0, bottom, 0), (window.dilation[0], 1)
+        )
         weight = op.weight.reshape(rows, 1, columns * shape.channels, -1)
         return replace(layer, op=Linear(weight, op.bias, down))
 

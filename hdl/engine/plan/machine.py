@@ -42,6 +42,10 @@ class Stage(NamedTuple):
     def latency(self) -> int:
         return self.finisher.latency + (self.former.latency if self.former else 0)
 
+    @property
+    def area(self) -> Area:
+        return self.finisher.area + (self.former.area if self.former else Area())
+
 
 class Decided(NamedTuple):
     """Where in the tail the values appear on which the result is decided."""
@@ -108,7 +112,9 @@ class Datapath:
     def parameters(self) -> Parameters:
         head = self.stages[0].finisher.requantiser
         addends = [rule.addend for rule in head.rules]
-        return Parameters(self.net, self.scans, self.lanes, head.sum, addends, self.constant, self.fabric)
+        return Parameters(
+            self.net, self.scans, self.lanes, head.sum, addends, self.constant, self.fabric
+        )
 
     @cached_property
     def array(self) -> Array:
@@ -183,7 +189,9 @@ class Datapath:
 
     def _finisher(self, before: Stage, layers: Sequence[Layer | None], bench: Bench) -> Finisher:
         finishes = [
-            finish_of(self.net, layer, constant=self.constant) if layer else Finish.passing(earlier.out)
+            finish_of(self.net, layer, constant=self.constant)
+            if layer
+            else Finish.passing(earlier.out)
             for layer, earlier in zip(layers, before.finisher.finishes, strict=True)
         ]
         return Finisher(finishes, self.net.rounding, bench)
@@ -211,7 +219,9 @@ class Machine:
     def schedule(self) -> Schedule:
         path = self.datapath
         arrivals = self.packing.arrivals
-        return Schedule(path.scans, path.net.shapes, path.banks, arrivals, path.delays, self.job_rows)
+        return Schedule(
+            path.scans, path.net.shapes, path.banks, arrivals, path.delays, self.job_rows
+        )
 
     @cached_property
     def program(self) -> Program:
@@ -236,7 +246,9 @@ class Machine:
         graph, path = self.graph, self.datapath
         places = self.schedule.rings["output", graph.output.name].places
         longest = self.program.longest(EMIT)
-        return Emitter(graph.output_shape, graph.output.out, self.lanes, places, longest, path.fabric)
+        return Emitter(
+            graph.output_shape, graph.output.out, self.lanes, places, longest, path.fabric
+        )
 
     @cached_property
     def timing(self) -> Timing:

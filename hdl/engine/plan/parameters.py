@@ -87,7 +87,9 @@ class Parameters:
         """Of each bank."""
         size = self.data_bits
         made = {
-            (depth, width): [Ram(depth, min(size, width - low), self.fabric) for low in range(0, width, size)]
+            (depth, width): [
+                Ram(depth, min(size, width - low), self.fabric) for low in range(0, width, size)
+            ]
             for depth, width in self.banks
         }
         return [made[bank] for bank in self.banks]
@@ -113,7 +115,10 @@ class Parameters:
             name = scan.work.head.name
             if name == self.net.decided.name:
                 name = self.net.graph.output.name
-            weights[name], biases[name] = self._weight_places(mode, scan, op), self._bias_places(mode)
+            weights[name], biases[name] = (
+                self._weight_places(mode, scan, op),
+                self._bias_places(mode),
+            )
             addends[name] = self.addends[mode]
             if self.lanes.paired:
                 pairs[name] = self._pairs(op)
@@ -181,7 +186,9 @@ class Parameters:
     def _bias_places(self, mode: int) -> np.ndarray:
         channels = np.arange(self.scans[mode].work.shape.channels)
         beat, lane = np.divmod(channels, self.lanes.results)
-        return self._place(self.lanes.cells, self.first_bias_rows[mode] + beat, lane * self.total.bits)
+        return self._place(
+            self.lanes.cells, self.first_bias_rows[mode] + beat, lane * self.total.bits
+        )
 
     def _pairs(self, op: Linear) -> np.ndarray:
         """Whether each weight shares its cell with the one for the next input channel."""

@@ -67,7 +67,9 @@ def passes_of(net: Lowered) -> list[Pass]:
 
     def copy_of(name: str) -> Pass:
         fmt = net.formats[name]
-        return Pass(Layer("", Copy(), (name,), out=fmt, requantise=unchanged(fmt)), net.shapes[name])
+        return Pass(
+            Layer("", Copy(), (name,), out=fmt, requantise=unchanged(fmt)), net.shapes[name]
+        )
 
     for layer in net.layers:
         shape, first = net.shapes[layer.name], layer.inputs[0]

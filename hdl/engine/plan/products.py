@@ -50,7 +50,10 @@ class Multiplier:
     @property
     def swapped(self) -> bool:
         """Whether fewer DSPs are needed with the narrow operand at their wide port."""
-        straight, swapped = self._pieces(self.wide, self.narrow), self._pieces(self.narrow, self.wide)
+        straight, swapped = (
+            self._pieces(self.wide, self.narrow),
+            self._pieces(self.narrow, self.wide),
+        )
         return swapped[0] * swapped[1] < straight[0] * straight[1]
 
     @property

@@ -69,7 +69,9 @@ class Program:
 
         for item in items:
             add(item)
-        return Table(np.array([[row.get(name, 0) for name in COLUMNS] for row in rows]), self.fabric)
+        return Table(
+            np.array([[row.get(name, 0) for name in COLUMNS] for row in rows]), self.fabric
+        )
 
     def largest(self, column: str) -> int:
         return int(self.table.codes[:, COLUMNS.index(column)].max())

@@ -88,7 +88,9 @@ class Walk:
     def taps(self, most_rows: int, most_periods: int) -> np.ndarray:
         """Rows of `Reader.columns`. A tap is within the image from ``first`` to ``last``."""
         scan, banks, pixels = self.scan, self.stores.banks, self.scan.lanes.pixels
-        grid = np.meshgrid(*map(np.arange, (scan.factors[0], self.phases, self.list_length)), indexing="ij")
+        grid = np.meshgrid(
+            *map(np.arange, (scan.factors[0], self.phases, self.list_length)), indexing="ij"
+        )
         row_phase, phase, listed = (axis.reshape(-1, 1) for axis in grid)
         tap = np.maximum(listed - scan.idle_taps, 0)
         x = phase * pixels + np.arange(pixels)
@@ -177,7 +179,9 @@ class Reader:
             "phase_step": [w.list_length if w.phases > 1 else 0 for w in walks],
             "last_phase": [(w.phases - 1) * w.list_length for w in walks],
             "ending_phase": [(w.scan.row_groups - 1) % w.phases * w.list_length for w in walks],
-            "row_phase_step": [w.phases * w.list_length if w.scan.factors[0] > 1 else 0 for w in walks],
+            "row_phase_step": [
+                w.phases * w.list_length if w.scan.factors[0] > 1 else 0 for w in walks
+            ],
             "last_row_phase": [w.entries - w.phases * w.list_length for w in walks],
             "last_period": [walk.last_period for walk in walks],
             "last_row": [walk.last_row for walk in walks],
@@ -226,7 +230,10 @@ class Reader:
     @cached_property
     def area(self) -> Area:
         stores, fabric, lanes = self.stores, self.stores.fabric, self.stores.lanes
-        limits = {name: [(n - 2) % (1 << index_bits(max(counts))) for n in counts] for name, counts in self.counts.items()}
+        limits = {
+            name: [(n - 2) % (1 << index_bits(max(counts))) for n in counts]
+            for name, counts in self.counts.items()
+        }
         area = total(map(fabric.descriptors, (self.fields, self.moves, limits))) + self.taps.area
         area += total(fabric.counter(max(counts)) for counts in self.counts.values())
         area += fabric.counter(self.longest_job + 1) + logic(20, 100)
@@ -234,8 +241,12 @@ class Reader:
         image = self.bits("last_row") + self.bits("last_period")
         position = image + self.bits("last_phase") + self.bits("last_row_phase")
         origin, entry = self.origin_bits, index_bits(len(self.taps.codes))
-        area += cursor_area(position, stores.slots, fabric) + cursor_area(origin, stores.slots, fabric)
-        area += logic(1.5 * position + 2 * entry + 4 * origin + 2 * self.word_bits, 3 * image + 3 * origin)
+        area += cursor_area(position, stores.slots, fabric) + cursor_area(
+            origin, stores.slots, fabric
+        )
+        area += logic(
+            1.5 * position + 2 * entry + 4 * origin + 2 * self.word_bits, 3 * image + 3 * origin
+        )
         area += logic(2 * origin + 2, 2 * origin) * stores.banks
         area += logic(self.bits("last_row") + self.bits("last_period") * lanes.pixels)
 

@@ -1,10 +1,10 @@
 """The loop nest of a pass: which words it reads, in which order, and for how many cycles.
 
-    for each group of `pixels` neighbours, row by row
-        for each tile of `outputs` channels (`results` channels off the array)
-            for each tap of the window
-                for each word of `inputs` channels
-                    step
+for each group of `pixels` neighbours, row by row
+    for each tile of `outputs` channels (`results` channels off the array)
+        for each tap of the window
+            for each word of `inputs` channels
+                step
 """
 
 import math

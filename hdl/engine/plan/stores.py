@@ -85,11 +85,16 @@ class Stores:
     def side_regions(self) -> dict[str, Region]:
         """A ring here is a power of two, unless it holds its whole tensor."""
         wanted = {
-            name: (min(1 << index_bits(ring.places * self.beats(name)), self._all_beats(name)), ring)
+            name: (
+                min(1 << index_bits(ring.places * self.beats(name)), self._all_beats(name)),
+                ring,
+            )
             for name, ring in self._rings("side").items()
         }
         always = Ring(last_job=len(self.schedule.jobs))
-        return allocate(wanted | {name: (self._all_beats(name), always) for name in self.net.constants})
+        return allocate(
+            wanted | {name: (self._all_beats(name), always) for name in self.net.constants}
+        )
 
     @cached_property
     def main_format(self) -> Format:
@@ -178,7 +183,9 @@ class Stores:
         if self.main:
             bits = index_bits(self.main.depth)
             turns = self.banks // self.lanes.pixels
-            area += self.main.area * self.banks + cursor_area(bits + index_bits(turns), self.slots, fabric)
+            area += self.main.area * self.banks + cursor_area(
+                bits + index_bits(turns), self.slots, fabric
+            )
             area += logic(3.5 * bits + self.banks, bits + self.main.width * self.lanes.pixels)
         if self.side:
             area += self.side.area + self._side_address_area + logic(ffs=self.side.width)

@@ -36,7 +36,9 @@ class Array(Lanewise[plan.Array]):
             tag,
             (spec.operand, lanes.inputs * lanes.pixels),
             (spec.total, lanes.tail),
-            weights=In(shape_of(spec.weight)).array(lanes.cells, lanes.outputs * lanes.weights_per_cell),
+            weights=In(shape_of(spec.weight)).array(
+                lanes.cells, lanes.outputs * lanes.weights_per_cell
+            ),
             bias_tag=Out(tag),
             biases=In(shape_of(spec.total)).array(lanes.results),
         )
@@ -54,9 +56,14 @@ class Array(Lanewise[plan.Array]):
 
         held_at = spec.done_at + 1
         beats, slot = self._drain(b, steps)
-        b.m.d.comb += [self.bias_tag.eq(beats[spec.latency - 1 - LEAD]), self.o_tag.eq(beats[spec.latency - LEAD])]
+        b.m.d.comb += [
+            self.bias_tag.eq(beats[spec.latency - 1 - LEAD]),
+            self.o_tag.eq(beats[spec.latency - LEAD]),
+        ]
         pools = beats.field("pools", held_at)
-        capture = b.register(steps[spec.done_at - 1].valid & steps[spec.done_at - 1].tile_end, "capture")
+        capture = b.register(
+            steps[spec.done_at - 1].valid & steps[spec.done_at - 1].tile_end, "capture"
+        )
         parts = self._pool(b, steps) if spec.pooled else []
         weights = self._registered_weights(b)
 
@@ -71,8 +78,12 @@ class Array(Lanewise[plan.Array]):
             for channel, bias in enumerate(self.biases):
                 lane, shape = pixel * lanes.results + channel, shape_of(spec.total)
                 value = choose(slot, held[channel :: lanes.results])
-                value = b.register(when(pools, parts[lane], value) if parts else value, f"drained{lane}", shape)
-                value = b.register(value - correction if lanes.paired else value, f"corrected{lane}", shape)
+                value = b.register(
+                    when(pools, parts[lane], value) if parts else value, f"drained{lane}", shape
+                )
+                value = b.register(
+                    value - correction if lanes.paired else value, f"corrected{lane}", shape
+                )
                 b.m.d.comb += self.o[lane].eq(b.register(value + bias, f"total{lane}", shape))
 
     def _drain(self, b: Builder, steps: Tags) -> tuple[Tags, Value]:
@@ -83,7 +94,9 @@ class Array(Lanewise[plan.Array]):
         left = Signal(range(spec.lanes.beats_per_tile + 1), reset_less=True)
         slot = Signal.like(left, reset_less=True)
         ends_group = Signal(reset_less=True)
-        more = Mux(step.group_end, steps.field("last_tile_beats", stage), steps.field("tile_beats", stage))
+        more = Mux(
+            step.group_end, steps.field("last_tile_beats", stage), steps.field("tile_beats", stage)
+        )
         with m.If(step.valid & step.tile_end):
             for name in ("valid", "mode", "opens", "first_group", "row_end", "last_group"):
                 m.d.sync += tag[name].eq(step[name])
@@ -108,7 +121,9 @@ class Array(Lanewise[plan.Array]):
         """The accumulators of one pixel's chains, at `done_at`."""
         spec, lanes = self.plan, self.plan.lanes
         word = self.i[pixel * lanes.inputs : (pixel + 1) * lanes.inputs]
-        skewed = [b.delay(x, i // lanes.weights_per_cell, f"x{pixel}_{i}") for i, x in enumerate(word)]
+        skewed = [
+            b.delay(x, i // lanes.weights_per_cell, f"x{pixel}_{i}") for i, x in enumerate(word)
+        ]
         later = [b.register(x, f"x{pixel}_{i}_held") for i, x in enumerate(skewed)]
         accumulators = []
         for output in range(lanes.chains // lanes.pixels):
@@ -128,9 +143,13 @@ class Array(Lanewise[plan.Array]):
                 value = multiply(b, spec.multiplier, name, x, y, hard=hard)
                 value = value if partial is None else partial + value
                 if lanes.cells > 1:
-                    value = partial = b.register(value, f"{name}_sum", shape_of(spec.chain_sum(cell + 1)))
+                    value = partial = b.register(
+                        value, f"{name}_sum", shape_of(spec.chain_sum(cell + 1))
+                    )
             ready = spec.accumulated_at(hard=hard)
-            total = Signal(signed(spec.total.bits), name=f"accumulator{pixel}_{output}", reset_less=True)
+            total = Signal(
+                signed(spec.total.bits), name=f"accumulator{pixel}_{output}", reset_less=True
+            )
             b.m.d.sync += total.eq(value + Mux(self._firsts[ready - 1], 0, total))
             accumulators.append(b.delay(total, spec.done_at - ready, total.name))
         return accumulators
@@ -140,13 +159,17 @@ class Array(Lanewise[plan.Array]):
         spec, lanes = self.plan, self.plan.lanes
         assert spec.pooled
         step = steps[0]
-        part, _ = b.count("part", lanes.beats_per_word, step.valid & step.tile_end, restart=step.group_end)
+        part, _ = b.count(
+            "part", lanes.beats_per_word, step.valid & step.tile_end, restart=step.group_end
+        )
         totals = []
         for lane in range(lanes.tail):
             pixel, channel = divmod(lane, lanes.results)
             word = self.i[pixel * lanes.inputs : (pixel + 1) * lanes.inputs]
             value = b.register(choose(part, word[channel :: lanes.results]), f"pool_value{lane}")
             total = Signal(shape_of(spec.pooled), name=f"pool_total{lane}", reset_less=True)
-            b.m.d.sync += total.eq(Mux(self._firsts[1], value, pooled(steps.field("largest", 1), total, value)))
+            b.m.d.sync += total.eq(
+                Mux(self._firsts[1], value, pooled(steps.field("largest", 1), total, value))
+            )
             totals.append(b.delay(total, spec.done_at + 1 - plan.POOL_LATENCY, total.name))
         return totals

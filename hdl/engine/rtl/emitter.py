@@ -10,16 +10,18 @@ from sqnet.hdl.engine.plan import ends as plan
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.lanes import ceil_div, index_bits
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Ram
 from sqnet.hdl.engine.rtl.pipeline import Builder, choose, shape_of
-from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 
 
 def gathered(b: Builder, name: str, beat: Value, valid: Value, beats: int) -> Value:
     """The last ``beats`` valid beats, the earliest lowest."""
     parts = [Signal(len(beat), name=f"{name}{index}", reset_less=True) for index in range(beats)]
     with b.m.If(valid):
-        b.m.d.sync += [part.eq(later) for part, later in zip(parts, [*parts[1:], beat], strict=True)]
+        b.m.d.sync += [
+            part.eq(later) for part, later in zip(parts, [*parts[1:], beat], strict=True)
+        ]
     return Cat(parts)
 
 
@@ -57,7 +59,9 @@ class Decider(Block[plan.Decider]):
             if lane == 0 and spec.threshold:  # The margin by which class 1 must lead.
                 value = value + Mux(beat == 0, spec.threshold, 0)
             real = Const(1) if (beats - 1) * spec.lanes + lane < spec.count else ~last_beat
-            field.append((b.register(value, f"value{lane}"), Const(lane), b.register(real, f"real{lane}")))
+            field.append(
+                (b.register(value, f"value{lane}"), Const(lane), b.register(real, f"real{lane}"))
+            )
         for level in range(spec.levels):
             winners = []
             for place in range(0, len(field), 2):
@@ -67,7 +71,9 @@ class Decider(Block[plan.Decider]):
                     wins = b.wire(rival_real & (rival > value), f"wins{level}_{place}")
                     value, lane = Mux(wins, rival, value), Mux(wins, rival_lane, lane)
                 named = {"value": value, "lane": lane, "real": real}
-                winners.append(tuple(b.register(v, f"{k}{level}_{place}") for k, v in named.items()))
+                winners.append(
+                    tuple(b.register(v, f"{k}{level}_{place}") for k, v in named.items())
+                )
             field = winners
 
         value, lane, _ = field[0]
@@ -108,7 +114,10 @@ class Emitter(Block[plan.Emitter]):
 
     def _build(self, b: Builder) -> None:
         spec, m, bits = self.plan, b.m, len(self.o.payload)
-        pixels = [gathered(b, f"pixel{lane}_", beat, self.valid, spec.beats)[:bits] for lane, beat in enumerate(self.i)]
+        pixels = [
+            gathered(b, f"pixel{lane}_", beat, self.valid, spec.beats)[:bits]
+            for lane, beat in enumerate(self.i)
+        ]
         if spec.ram:
             self._queue(b, Ram(b, "queue", spec.ram), Cat(pixels))
             return
@@ -130,11 +139,18 @@ class Emitter(Block[plan.Emitter]):
         place, _ = b.count("place", spec.ram.depth, moves & (last_lane | row_end))
         count_down(b, job, moves)
 
-        word, valid, last, bits = ram.read(place, flows), job.busy, row_end & last_row, len(self.o.payload)
+        word, valid, last, bits = (
+            ram.read(place, flows),
+            job.busy,
+            row_end & last_row,
+            len(self.o.payload),
+        )
         with m.If(flows):
             for stage in range(1, READ_LATENCY + 1):
                 valid = b.register(valid, f"valid_s{stage}", reset=True)
                 last, lane = b.register(last, f"last_s{stage}"), b.register(lane, f"lane_s{stage}")
-            pixel = b.register(choose(lane, [word[low : low + bits] for low in range(0, len(word), bits)]), "pixel")
+            pixel = b.register(
+                choose(lane, [word[low : low + bits] for low in range(0, len(word), bits)]), "pixel"
+            )
             m.d.sync += [self.o.valid.eq(valid), self.last.eq(last)]
         m.d.comb += self.o.payload.eq(pixel)

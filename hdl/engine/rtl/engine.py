@@ -78,7 +78,10 @@ class Engine(Core):
         if not parameters.plan.constant:
             writes = self.w.en & self.w.ready
             b.m.d.comb += [self.w.ready.eq(~self.intake.begun), self.intake.hold.eq(writes)]
-            b.drive([parameters.address, parameters.data, parameters.write], [self.w.addr, self.w.data, writes])
+            b.drive(
+                [parameters.address, parameters.data, parameters.write],
+                [self.w.addr, self.w.data, writes],
+            )
 
     def _tail(self, b: Builder) -> tuple[Any, list[Value], Value]:
         """The tag and codes that leave it, and the label that is decided on the way."""
@@ -101,7 +104,9 @@ class Engine(Core):
                 through("combiner", combiner)
             elif stage.former:
                 others = enumerate(codes[path.lanes.results :], path.lanes.results)
-                passing_by = [b.delay(code, stage.latency, f"unreduced{lane}") for lane, code in others]
+                passing_by = [
+                    b.delay(code, stage.latency, f"unreduced{lane}") for lane, code in others
+                ]
                 through("reducer", Reducer(stage.former, self._tag))
             totals = tag, codes
             through(f"{stage.name}_requantiser", Requantiser(stage.finisher.requantiser, self._tag))
@@ -112,7 +117,11 @@ class Engine(Core):
             if path.decided and path.decider and path.decided.stage == index:
                 b.m.submodules.decider = decider = Decider(path.decider)
                 seen_tag, values = (tag, codes) if path.decided.codes else totals
-                b.m.d.comb += decider.valid.eq(self._is_of(b, seen_tag, path.decided.mode, "decided", whole=stage.name == "reduce"))
+                b.m.d.comb += decider.valid.eq(
+                    self._is_of(
+                        b, seen_tag, path.decided.mode, "decided", whole=stage.name == "reduce"
+                    )
+                )
                 b.drive(decider.i, values[: len(decider.i)])
                 label = decider.label
             codes += passing_by
@@ -124,7 +133,10 @@ class Engine(Core):
         shown = beat.valid & beat.last_group if stage.name == "reduce" else beat.valid
         for mode, finish in enumerate(stage.finisher.finishes):
             if finish.layer and finish.layer.name in self._machine.graph.shapes:
-                self.probes[finish.layer.name] = shown & (beat.mode == mode), joined(codes, finish.out)
+                self.probes[finish.layer.name] = (
+                    shown & (beat.mode == mode),
+                    joined(codes, finish.out),
+                )
 
     def _is_of(self, b: Builder, tag: Any, mode: int, name: str, *, whole: bool) -> Value:
         """Whether the values that follow ``tag`` are of pass ``mode``; if ``whole``, of its last group."""
@@ -137,10 +149,15 @@ class Engine(Core):
     def _join_output(self, b: Builder, tag: Any, codes: Sequence[Value], label: Value) -> None:
         emitter, passes, m = self.emitter, self._machine.datapath.passes, b.m
         valid = self._is_of(b, tag, len(passes) - 1, "result", whole=bool(passes[-1].reduce))
-        m.d.comb += [emitter.valid.eq(valid), emitter.group_end.eq(b.delay(tag.group_end, LEAD, "result_group_end"))]
+        m.d.comb += [
+            emitter.valid.eq(valid),
+            emitter.group_end.eq(b.delay(tag.group_end, LEAD, "result_group_end")),
+        ]
         size = self._machine.lanes.results
         for pixel, port in enumerate(emitter.i):
-            m.d.comb += port.eq(joined(codes[pixel * size : (pixel + 1) * size], emitter.plan.format))
+            m.d.comb += port.eq(
+                joined(codes[pixel * size : (pixel + 1) * size], emitter.plan.format)
+            )
         m.d.comb += [self.o.valid.eq(emitter.o.valid), emitter.o.ready.eq(self.o.ready)]
         m.d.comb += self.o.p.data.eq(Cat(label, self.intake.bad & emitter.last, emitter.o.payload))
         m.d.comb += self.o.p.last.eq(self.intake.last & emitter.last)

@@ -40,7 +40,9 @@ class Requantiser(Lanewise[plan.Requantiser]):
             scaled = self._scale(b, tags, lane, total, scaling[channel])
             b.m.d.comb += self.o[lane].eq(self._narrow(b, tags, lane, scaled, shifting[channel]))
 
-    def _scale(self, b: Builder, tags: Tags, lane: int, total: Value, constants: Mapping[str, Value]) -> Value:
+    def _scale(
+        self, b: Builder, tags: Tags, lane: int, total: Value, constants: Mapping[str, Value]
+    ) -> Value:
         spec = self.plan
         if spec.adds:
             total = b.register(total + tags.field("addend", 0), f"sum{lane}", shape_of(spec.sum))
@@ -56,7 +58,9 @@ class Requantiser(Lanewise[plan.Requantiser]):
             return b.register(total + offset, f"scaled{lane}", shape_of(spec.scaled))
         return total
 
-    def _narrow(self, b: Builder, tags: Tags, lane: int, scaled: Value, constants: Mapping[str, Value]) -> Value:
+    def _narrow(
+        self, b: Builder, tags: Tags, lane: int, scaled: Value, constants: Mapping[str, Value]
+    ) -> Value:
         spec, stage = self.plan, self.plan.shift_at + 1
         scaled, shape = b.wire(scaled, f"exact{lane}"), shape_of(spec.shifted)
         options = [resized(scaled.shift_right(shift), shape) for shift, _ in spec.shifts]
@@ -74,7 +78,10 @@ class Requantiser(Lanewise[plan.Requantiser]):
             under, over = b.register(under, f"far_under{lane}"), b.register(over, f"far_over{lane}")
             stage += 1
             below, above = code < tags.field("low", stage), code > tags.field("high", stage)
-            under, over = b.register(under | (below & ~over), f"under{lane}"), b.register(over | above, f"over{lane}")
+            under, over = (
+                b.register(under | (below & ~over), f"under{lane}"),
+                b.register(over | above, f"over{lane}"),
+            )
             code = b.register(code, f"unclipped{lane}", shape_of(spec.out))
             stage += 1
         clipped = Mux(under, tags.field("low", stage), Mux(over, tags.field("high", stage), code))
@@ -98,7 +105,9 @@ class Activator(Lanewise[plan.Activator]):
             slope = slopes[lane % spec.bench.channels]["slope"]
             options = zip(*(_operands(f, z, row, slope) for f in spec.functions), strict=True)
             x, y, addend = (
-                b.register(choose(tags.field("function", stage), choices), f"{name}{lane}", shape_of(fmt))
+                b.register(
+                    choose(tags.field("function", stage), choices), f"{name}{lane}", shape_of(fmt)
+                )
                 for name, choices, fmt in zip("abc", options, spec.operands, strict=True)
             )
             exact.append(product(b, spec.product, lane, x, y, addend) if spec.product else addend)
@@ -126,7 +135,9 @@ class Activator(Lanewise[plan.Activator]):
         return read_table(b, f"table{lane}", spec.table, address)
 
 
-def _operands(function: plan.Function, z: Value, row: list[Value], slope: Value) -> tuple[Value, Value, Value]:
+def _operands(
+    function: plan.Function, z: Value, row: list[Value], slope: Value
+) -> tuple[Value, Value, Value]:
     """``a``, ``b`` and ``c``, such that the activation is ``a * b + c``."""
     zero, one, negative = Const(0), 1 << function.frac, _is_negative(z)
     if function.table:

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Signal, Value
+from amaranth import Cat, Const, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from sqnet.hdl.core import beats
 from sqnet.hdl.engine.plan import ends as plan
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
-from sqnet.hdl.engine.rtl.memories import Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, joined, shape_of, when
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
+from sqnet.hdl.engine.rtl.memories import Ram
+from sqnet.hdl.engine.rtl.pipeline import Builder, joined, shape_of
 
 
 class Intake(Block[plan.Intake]):
@@ -64,10 +64,12 @@ class Intake(Block[plan.Intake]):
         right = packing.left + image.width - 1
         in_image = between("in_image", packing.left, right)
         in_window = between("in_window", storing[0], storing[-1])
-        phase, _ = b.count("stride_phase", storing.step, moves & in_window, restart=column == storing[-1])
+        phase, _ = b.count(
+            "stride_phase", storing.step, moves & in_window, restart=column == storing[-1]
+        )
         stores = b.wire(moves & in_window & (phase == 0), "stores")
 
-        wanted = in_image & ~cut_short
+        wanted = in_image & ~cut_short if image.pixels > 1 else in_image
         m.d.comb += self.i.ready.eq(job.busy & wanted & ~self.hold)
         taken = b.wire(self.i.valid & self.i.ready, "taken")
         m.d.comb += moves.eq(taken | (job.busy & ~wanted))
@@ -81,18 +83,21 @@ class Intake(Block[plan.Intake]):
             m.d.sync += [self.begun.eq(1), self.last.eq(self.i.p.last if image.pixels == 1 else 1)]
             if image.pixels > 1:
                 m.d.sync += [cut_short.eq(self.i.p.last), self.bad.eq(self.i.p.last != final)]
-        self._store(b, moves, in_image, cut_short, stores, column == storing[-1])
+        self._store(b, moves, wanted, stores, column == storing[-1])
 
-    def _store(self, b: Builder, moves: Value, in_image: Value, cut_short: Value, stores: Value, row_end: Value) -> None:
+    def _store(
+        self, b: Builder, moves: Value, wanted: Value, stores: Value, row_end: Value
+    ) -> None:
         spec, m, window = self.plan, b.m, self.plan.packing.window
         channels = spec.packing.image.channels
         zero = joined([Const(spec.format.zero, shape_of(spec.format))] * channels, spec.format)
         # The oldest first.
-        seen = [Signal(len(zero), name=f"seen{age}", reset_less=True) for age in range(window.extent[1])]
+        seen = [
+            Signal(len(zero), name=f"seen{age}", reset_less=True) for age in range(window.extent[1])
+        ]
         with m.If(moves):
             m.d.sync += [older.eq(newer) for older, newer in zip(seen, seen[1:], strict=False)]
-        with m.If(moves & ~cut_short):
-            m.d.sync += seen[-1].eq(when(in_image, self.i.p.data[: len(zero)], zero))
+            m.d.sync += seen[-1].eq(Mux(wanted, self.i.p.data[: len(zero)], zero))
 
         writes, ends_row = b.register(stores, "writes", reset=True), b.register(row_end, "ends_row")
         bank, last_bank = b.count("bank", spec.banks, writes, restart=ends_row)

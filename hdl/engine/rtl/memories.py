@@ -21,7 +21,9 @@ class Ram:
     def __init__(self, b: Builder, name: str, ram: plan.Ram, words: Sequence[int] = ()) -> None:
         self._b, self._name, self._plan = b, name, ram
         if ram.depth == 1:
-            self._word = Signal(ram.width, name=name, init=words[0] if words else 0, reset_less=True)
+            self._word = Signal(
+                ram.width, name=name, init=words[0] if words else 0, reset_less=True
+            )
             return
         known = ram.fabric.family.attributes
         style = {"block": known.block_ram, "lut": known.lut_ram, "registers": known.registers}
@@ -76,7 +78,9 @@ def read_table(b: Builder, name: str, table: plan.Table, address: Value) -> list
     if len(planes):
         known = b.fabric.family.attributes
         attrs = dict(known.block_rom if table.in_blocks else known.lut_rom)
-        rom = Memory(shape=len(planes), depth=len(table.codes), init=words_of(planes.T), attrs=attrs)
+        rom = Memory(
+            shape=len(planes), depth=len(table.codes), init=words_of(planes.T), attrs=attrs
+        )
         b.m.submodules[name] = rom
         port = rom.read_port(domain="sync" if table.in_blocks else "comb")
         b.m.d.comb += port.addr.eq(address)
@@ -90,7 +94,9 @@ def read_table(b: Builder, name: str, table: plan.Table, address: Value) -> list
             continue
         runs: list[Value] = []
         # Planes that follow one another make one slice.
-        for offset, run in groupby(enumerate(stored), lambda at: None if at[1] is None else at[1] - at[0]):
+        for offset, run in groupby(
+            enumerate(stored), lambda at: None if at[1] is None else at[1] - at[0]
+        ):
             bits = [bit for bit, _ in run]
             if offset is None:
                 runs.append(Const((first >> bits[0]) & ((1 << len(bits)) - 1), len(bits)))
@@ -108,7 +114,10 @@ def read_channels(
     if not constants.per_channel:
         own = tags.with_fields(constants.fields)
         return [{key: own.field(key, stage) for key in names}] * lanes
-    own, asked = tags.with_fields({f"{name}_{k}": v for k, v in constants.fields.items()}), stage - LEAD + 1
+    own, asked = (
+        tags.with_fields({f"{name}_{k}": v for k, v in constants.fields.items()}),
+        stage - LEAD + 1,
+    )
     beat = when(own.field(f"{name}_per_channel", asked), tags[asked].beat, 0)
     row = b.register(own.field(f"{name}_first_row", asked) + beat, f"{name}_row")
     columns = iter(read_table(b, name, constants.table, row))
@@ -126,7 +135,13 @@ class Cursor:
         self.at: Any = Signal(data.StructLayout(dict(widths)), name=name, reset_less=True)
 
     def run(
-        self, opens: Value, early: Any, mode: Value, step: Value, updated: Mapping[str, Any], start: Any = 0
+        self,
+        opens: Value,
+        early: Any,
+        mode: Value,
+        step: Value,
+        updated: Mapping[str, Any],
+        start: Any = 0,
     ) -> None:
         """On ``step``, pass ``mode``'s counters become ``updated``. It begins a frame at ``start``."""
         b, bits = self._b, len(Value.cast(self.at))
@@ -136,7 +151,9 @@ class Cursor:
         b.m.d.comb += [following[key].eq(value) for key, value in updated.items()]
         resumed = start
         if self._slots > 1:
-            saved = Ram(b, f"{self._name}_saved", plan.Ram(self._slots, bits, b.fabric, clocked=False))
+            saved = Ram(
+                b, f"{self._name}_saved", plan.Ram(self._slots, bits, b.fabric, clocked=False)
+            )
             saved.write(mode, Value.cast(following), step)
             resumed = Mux(early.first_group, start, saved.peek(early.mode))
         with b.m.If(opens):

@@ -30,12 +30,18 @@ class Parameters(Block[plan.Parameters]):
         lanes = spec.lanes
         members = {
             "step": In(tag),
-            "weights": Out(shape_of(spec.weight)).array(lanes.cells, lanes.outputs * lanes.weights_per_cell),
+            "weights": Out(shape_of(spec.weight)).array(
+                lanes.cells, lanes.outputs * lanes.weights_per_cell
+            ),
             "beat": In(tag),
             "biases": Out(shape_of(spec.total)).array(lanes.results),
         }
         if not spec.constant:
-            members |= {"address": In(spec.address_bits), "data": In(spec.data_bits), "write": In(1)}
+            members |= {
+                "address": In(spec.address_bits),
+                "data": In(spec.data_bits),
+                "write": In(1),
+            }
         super().__init__(spec, spec.fabric, members)
 
     def _build(self, b: Builder) -> None:
@@ -50,12 +56,18 @@ class Parameters(Block[plan.Parameters]):
         for cell in range(1, spec.lanes.cells):
             rows.append(b.register(rows[-1], f"weight_row{cell}"))
         beats = Tags(b, self.beat, -LEAD, {"first_bias_row": spec.first_bias_rows})
-        rows.append(b.register(beats.field("first_bias_row", asked) + beats[asked].beat, "bias_row"))
+        rows.append(
+            b.register(beats.field("first_bias_row", asked) + beats[asked].beat, "bias_row")
+        )
 
         names = [*(f"weights{cell}" for cell in range(spec.lanes.cells)), "biases"]
-        *banks, biases = self._read_roms(b, names, rows) if spec.constant else self._read_rams(b, names, rows)
+        *banks, biases = (
+            self._read_roms(b, names, rows) if spec.constant else self._read_rams(b, names, rows)
+        )
         for ports, word in zip(self.weights, banks, strict=True):
-            signs = [Cat(Const(1, 1), sign).as_signed() for sign in word] if spec.signs_only else None
+            signs = (
+                [Cat(Const(1, 1), sign).as_signed() for sign in word] if spec.signs_only else None
+            )
             b.drive(ports, signs or split(word, spec.weight))
         b.drive(self.biases, split(biases, spec.total))
 
@@ -63,20 +75,32 @@ class Parameters(Block[plan.Parameters]):
         spec, words = self.plan, []
         for name, row, table, rams in zip(names, rows, spec.tables, spec.columns, strict=True):
             columns = zip(read_table(b, name, table, row), rams, strict=True)
-            words.append(b.wire(Cat(resized(value, unsigned(ram.width)) for value, ram in columns), f"{name}_row"))
+            words.append(
+                b.wire(
+                    Cat(resized(value, unsigned(ram.width)) for value, ram in columns),
+                    f"{name}_row",
+                )
+            )
         return words
 
     def _read_rams(self, b: Builder, names: list[str], rows: list[Value]) -> list[Value]:
         spec, words = self.plan, []
-        address, write = b.register(self.address, "address_held"), b.register(self.write, "write_held")
+        address, write = (
+            b.register(self.address, "address_held"),
+            b.register(self.write, "write_held"),
+        )
         written_row = b.register(address[spec.column_bits :], "written_row")
         value = b.delay(self.data, 2, "data")
-        for name, row, first, rams in zip(names, rows, spec.first_columns, spec.columns, strict=True):
+        for name, row, first, rams in zip(
+            names, rows, spec.first_columns, spec.columns, strict=True
+        ):
             columns = []
             for index, shape in enumerate(rams):
                 label, column = f"{name}_{index}", first + index
                 ram = Ram(b, label, shape, spec.contents[: shape.depth, column].tolist())
-                enable = b.register(write & (address[: spec.column_bits] == column), f"{label}_write")
+                enable = b.register(
+                    write & (address[: spec.column_bits] == column), f"{label}_write"
+                )
                 ram.write(written_row, value[: shape.width], enable)
                 columns.append(ram.read(row))
             words.append(Cat(columns))

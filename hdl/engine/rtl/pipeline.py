@@ -93,7 +93,9 @@ class Builder:
         self.m.d.comb += wire.eq(value)
         return wire
 
-    def register(self, value: Any, name: str, shape: Shape | None = None, *, reset: bool = False) -> Value:
+    def register(
+        self, value: Any, name: str, shape: Shape | None = None, *, reset: bool = False
+    ) -> Value:
         value = Value.cast(value)
         if isinstance(value, Const) or not len(value):
             return value if shape is None else Const(value.value if len(value) else 0, shape)
@@ -131,7 +133,10 @@ class Builder:
         last = Signal(name=f"{name}_last")
         with self.m.If(step):
             ends = last | restart
-            self.m.d.sync += [value.eq(Mux(ends, 0, value + 1)), last.eq(~ends & (value == size - 2))]
+            self.m.d.sync += [
+                value.eq(Mux(ends, 0, value + 1)),
+                last.eq(~ends & (value == size - 2)),
+            ]
         return value, last
 
 

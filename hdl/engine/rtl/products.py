@@ -6,10 +6,15 @@ from sqnet.hdl.engine.plan.products import ROWS_PER_STAGE, Multiplier, Product
 from sqnet.hdl.engine.rtl.pipeline import Builder, resized, shape_of
 
 
-def product(b: Builder, plan: Product, copy: int, x: Value, y: Value, addend: Value | None) -> Value:
+def product(
+    b: Builder, plan: Product, copy: int, x: Value, y: Value, addend: Value | None
+) -> Value:
     """``x * y + addend``, ``plan.latency`` cycles later."""
     name, out = f"{plan.name.rpartition('_')[2]}{copy}", shape_of(plan.out)
-    x, y = b.register(x, f"{name}_a", shape_of(plan.a)), b.register(y, f"{name}_b", shape_of(plan.b))
+    x, y = (
+        b.register(x, f"{name}_a", shape_of(plan.a)),
+        b.register(y, f"{name}_b", shape_of(plan.b)),
+    )
     addend = addend if plan.addend else None
     if copy < plan.hard:
         addend = None if addend is None else b.register(addend, f"{name}_addend")
@@ -17,7 +22,9 @@ def product(b: Builder, plan: Product, copy: int, x: Value, y: Value, addend: Va
     else:
         result, spent = _booth(b, plan.multiplier, name, x, y), plan.soft_latency
         if addend is not None:
-            result = b.register(result + b.delay(addend, spent - 1, f"{name}_addend"), f"{name}_sum", out)
+            result = b.register(
+                result + b.delay(addend, spent - 1, f"{name}_addend"), f"{name}_sum", out
+            )
     return b.delay(resized(result, out), plan.latency - spent, f"{name}_result")
 
 
@@ -36,7 +43,9 @@ def _by_width(x: Value, y: Value) -> tuple[Value, Value]:
     return (x, y) if x_bits >= y_bits else (y, x)
 
 
-def _cascades(b: Builder, plan: Multiplier, name: str, x: Value, y: Value, addend: Value | None) -> Value:
+def _cascades(
+    b: Builder, plan: Multiplier, name: str, x: Value, y: Value, addend: Value | None
+) -> Value:
     """Along a cascade, each DSP adds the upper bits of the sum before it."""
     wide, narrow = _by_width(x, y)
     at_a, at_b = (narrow, wide) if plan.swapped else (wide, narrow)
@@ -44,12 +53,16 @@ def _cascades(b: Builder, plan: Multiplier, name: str, x: Value, y: Value, adden
     sums = []
     for index, (piece, place) in enumerate(_pieces(at_a, count, dsp.a_bits - 1)):
         label, finished = f"{name}_dsp{index}", []
-        carried = b.register(addend, f"{label}_addend") if addend is not None and index == 0 else None
+        carried = (
+            b.register(addend, f"{label}_addend") if addend is not None and index == 0 else None
+        )
         parts = _pieces(at_b, length, dsp.b_bits - 1)
         for stage, (part, _) in enumerate(parts):
             left, right = b.delay(piece, stage, f"{label}_a"), b.delay(part, stage, f"{label}_b")
             partial = b.register(left * right, f"{label}_product{stage}")
-            partial = b.register(partial if carried is None else partial + carried, f"{label}_sum{stage}")
+            partial = b.register(
+                partial if carried is None else partial + carried, f"{label}_sum{stage}"
+            )
             if stage + 1 < length:
                 low = resized(partial, signed(len(part)))
                 finished.append(b.delay(low, length - 1 - stage, f"{label}_low{stage}"))
@@ -77,7 +90,9 @@ def _booth(b: Builder, plan: Multiplier, name: str, x: Value, y: Value) -> Value
         below, middle, negative = digits[0], digits[1], digits[2]
         once = below ^ middle
         twice = ~once & (negative ^ middle)
-        size = Mux(once, resized(wide, row_shape), Mux(twice, resized(wide.shift_left(1), row_shape), 0))
+        size = Mux(
+            once, resized(wide, row_shape), Mux(twice, resized(wide.shift_left(1), row_shape), 0)
+        )
         term = resized(size, row_shape) ^ negative.replicate(row_shape.width)
         # A bit below both terms carries in the 1 that completes a negation.
         total = Signal(row_shape.width + 1, name=f"{name}_row{row}")
@@ -89,5 +104,8 @@ def _booth(b: Builder, plan: Multiplier, name: str, x: Value, y: Value) -> Value
             reset = stage % 2 == 1 and b.fabric.family.shift_register_depth > 0
             finished = b.register(finished, f"{name}_low{stage}", reset=reset)
             digits = b.register(digits, f"{name}_digits{stage}", reset=reset)
-            upper, wide = b.register(upper, f"{name}_upper{stage}"), b.register(wide, f"{name}_wide{stage}")
+            upper, wide = (
+                b.register(upper, f"{name}_upper{stage}"),
+                b.register(wide, f"{name}_wide{stage}"),
+            )
     return b.register(Cat(finished, upper).as_signed(), f"{name}_product")

@@ -15,7 +15,16 @@ from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Cursor, read_table
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, is_zero, joined, shape_of, split, when
+from sqnet.hdl.engine.rtl.pipeline import (
+    Builder,
+    Tags,
+    choose,
+    is_zero,
+    joined,
+    shape_of,
+    split,
+    when,
+)
 
 #: The stages at which a tap's row of the table, and the stores' words, arrive.
 TAP_AT, WORDS_AT = 2 + READ_LATENCY, plan.ADDRESS_AT + READ_LATENCY
@@ -66,7 +75,11 @@ class Reader(Block[plan.Reader]):
 
         word = b.delay(word, 2, "word")
         origin = self._origin(b, tags, b.delay(opening, 2, "opening"), wraps)
-        start = b.register(origin + when(tags.field("from_input", 3), 0, word), "start", unsigned(max(spec.origin_bits, 1)))
+        start = b.register(
+            origin + when(tags.field("from_input", 3), 0, word),
+            "start",
+            unsigned(max(spec.origin_bits, 1)),
+        )
         for bank, offset in enumerate(listed["offset"]):
             place = b.register(start + offset, f"place{bank}", signed(spec.origin_bits + 1))
             base = Mux(place[-1], tags.field("end", 5), tags.field("base", 5))
@@ -74,11 +87,16 @@ class Reader(Block[plan.Reader]):
             b.m.d.comb += self.addresses[bank].eq(address)
 
         real = Signal(self._tag, name="step_tag")
-        b.m.d.sync += [real.eq(tags[TAP_AT]), real.valid.eq(tags[TAP_AT].valid & ~listed["idle"][0])]
+        b.m.d.sync += [
+            real.eq(tags[TAP_AT]),
+            real.valid.eq(tags[TAP_AT].valid & ~listed["idle"][0]),
+        ]
         late = Tags(b, real, TAP_AT + 1, spec.fields)
         b.m.d.comb += self.o_tag.eq(late[spec.latency - LEAD])
         limit = tags.field("word_limit", 3)
-        past_pixel = Const(0) if is_zero(limit) else b.register(limit.any() & (word >= limit), "past_pixel")
+        past_pixel = (
+            Const(0) if is_zero(limit) else b.register(limit.any() & (word >= limit), "past_pixel")
+        )
         self._select(b, late, word, listed["bank"], self._padding(b, at, listed, past_pixel))
 
     def _loops(self, b: Builder) -> tuple[Any, Value, Value, Value]:
@@ -104,7 +122,9 @@ class Reader(Block[plan.Reader]):
             once = b.lookup([int(count == 1) for count in counts], self.mode, f"one_{name}_table")
             with m.If(job.start):
                 single = b.register(once, f"one_{name}")
-            nearly = latched([(count - 2) % (1 << len(value)) for count in counts], f"next_to_last_{name}")
+            nearly = latched(
+                [(count - 2) % (1 << len(value)) for count in counts], f"next_to_last_{name}"
+            )
             with m.If(job.start):
                 m.d.sync += last.eq(once)
             with m.Elif(step):
@@ -128,10 +148,17 @@ class Reader(Block[plan.Reader]):
         with m.If(job.start):
             m.d.sync += [mode.eq(self.mode), opens.eq(1), first_group.eq(self.fresh)]
         m.d.comb += [tag.valid.eq(running), tag.mode.eq(mode), tag.opens.eq(opens)]
-        m.d.comb += [tag.tile_end.eq(tile_end), tag.group_end.eq(group_end), tag.first_group.eq(first_group)]
+        m.d.comb += [
+            tag.tile_end.eq(tile_end),
+            tag.group_end.eq(group_end),
+            tag.first_group.eq(first_group),
+        ]
 
         # Runs move along a pixel in parts of a word, each as wide as the tail.
-        run_step, part_bits = latched(spec.fields["run_step"], "run_step"), index_bits(spec.stores.lanes.beats_per_word)
+        run_step, part_bits = (
+            latched(spec.fields["run_step"], "run_step"),
+            index_bits(spec.stores.lanes.beats_per_word),
+        )
         if not is_zero(run_step):
             run = Signal(spec.word_bits + part_bits)
             with m.If(tile_end & (last_block | last_tile)):
@@ -140,14 +167,20 @@ class Reader(Block[plan.Reader]):
         opening = b.register(job.start, "opening", reset=True)
         return tag, opening, tap, b.register(word, "word_s1", unsigned(max(spec.word_bits, 1)))
 
-    def _position(self, b: Builder, tags: Tags, opening: Value) -> tuple[Any, Any, tuple[Value, Value]]:
+    def _position(
+        self, b: Builder, tags: Tags, opening: Value
+    ) -> tuple[Any, Any, tuple[Value, Value]]:
         """At stage 1, where the group lies. At stage 2, its full tag and whether its phases wrap."""
         spec, step = self.plan, tags[1]
-        widths = {name: spec.bits(f"last_{name}") for name in ("phase", "period", "row_phase", "row")}
+        widths = {
+            name: spec.bits(f"last_{name}") for name in ("phase", "period", "row_phase", "row")
+        }
         cursor = Cursor(b, "position", widths, spec.stores.slots)
         at = cursor.at
         last = {
-            name: b.wire(at[name] == tags.field(f"last_{name}", 1), f"{name}_wraps") if bits else Const(1)
+            name: b.wire(at[name] == tags.field(f"last_{name}", 1), f"{name}_wraps")
+            if bits
+            else Const(1)
             for name, bits in widths.items()
         }
         row_end = b.wire(last["period"] & (at.phase == tags.field("ending_phase", 1)), "row_end")
@@ -163,7 +196,10 @@ class Reader(Block[plan.Reader]):
         tag = Signal(self._tag, name="placed_tag")
         b.m.d.sync += [tag.eq(step), tag.row_end.eq(row_end)]
         b.m.d.sync += tag.last_group.eq(row_end & last["row_phase"] & last["row"])
-        wraps = b.register(last["phase"], "period_ends"), b.register(last["row_phase"], "row_phases_end")
+        wraps = (
+            b.register(last["phase"], "period_ends"),
+            b.register(last["row_phase"], "row_phases_end"),
+        )
         return tag, at, wraps
 
     def _origin(self, b: Builder, tags: Tags, opening: Value, wraps: tuple[Value, Value]) -> Value:
@@ -171,39 +207,60 @@ class Reader(Block[plan.Reader]):
         spec, step = self.plan, tags[2]
         index = Cat(step.row_end, wraps[1], step.mode)
         move, wrapped_move = (
-            b.register(b.lookup(values, index, f"{name}_table"), name) for name, values in spec.moves.items()
+            b.register(b.lookup(values, index, f"{name}_table"), name)
+            for name, values in spec.moves.items()
         )
         moves = b.register(step.group_end & (step.row_end | wraps[0]), "origin_moves", reset=True)
         cursor = Cursor(b, "origin", {"place": spec.origin_bits}, spec.stores.slots)
         place = cursor.at.place
         wrapped = b.wire(place + wrapped_move, "origin_wrapped", signed(spec.origin_bits + 1))
-        updated = when(moves if any(spec.fields["last_phase"]) else Const(1), Mux(wrapped[-1], place + move, wrapped), place)
+        updated = when(
+            moves if any(spec.fields["last_phase"]) else Const(1),
+            Mux(wrapped[-1], place + move, wrapped),
+            place,
+        )
         cursor.run(opening, step, tags[3].mode, tags[3].group_end, {"place": updated})
         return place
 
-    def _padding(self, b: Builder, at: Any, listed: Mapping[str, list[Value]], past_pixel: Value) -> list[Value]:
+    def _padding(
+        self, b: Builder, at: Any, listed: Mapping[str, list[Value]], past_pixel: Value
+    ) -> list[Value]:
         """For each lane, whether its tap lies outside the image, when its word is chosen."""
 
         def outside(name: str, value: Value, lane: int) -> Value:
             first, last = listed[f"first_{name}"][lane], listed[f"last_{name}"][lane]
             unlimited = isinstance(last, Const) and last.value == (1 << len(value)) - 1
-            tests = [*([] if is_zero(first) else [value < first]), *([] if unlimited else [value > last])]
+            tests = [
+                *([] if is_zero(first) else [value < first]),
+                *([] if unlimited else [value > last]),
+            ]
             return b.register(Cat(tests).any(), f"outside_{name}{lane}") if tests else Const(0)
 
         row, period = (b.delay(at[name], TAP_AT - 1, name) for name in ("row", "period"))
         rows = outside("row", row, 0) | b.register(past_pixel, "past_pixel_s5")
         cycles = self.latency - 1 - (TAP_AT + 1)
         lanes = range(self.plan.stores.lanes.pixels)
-        return [b.delay(rows | outside("period", period, lane), cycles, f"padding{lane}") for lane in lanes]
+        return [
+            b.delay(rows | outside("period", period, lane), cycles, f"padding{lane}")
+            for lane in lanes
+        ]
 
-    def _select(self, b: Builder, tags: Tags, word: Value, banks: list[Value], padding: list[Value]) -> None:
+    def _select(
+        self, b: Builder, tags: Tags, word: Value, banks: list[Value], padding: list[Value]
+    ) -> None:
         """From each bank's word in each store, each lane's."""
         spec, stores, size = self.plan, self.plan.stores, self.plan.stores.lanes.inputs
         part = b.delay(word[: index_bits(spec.input_words)], WORDS_AT - 3, "input_part")
         words = []
         for bank in range(stores.banks):
             codes = split(self.input_words[bank], stores.net.formats[INPUT])
-            found = choose(part, [joined(codes[low : low + size], spec.operand) for low in range(0, len(codes), size)])
+            found = choose(
+                part,
+                [
+                    joined(codes[low : low + size], spec.operand)
+                    for low in range(0, len(codes), size)
+                ],
+            )
             if stores.main:
                 main = joined(split(self.main_words[bank], stores.main_format), spec.operand)
                 found = when(tags.field("from_input", WORDS_AT), found, main)

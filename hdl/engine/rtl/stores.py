@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Mux, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
+from sqnet.graph.formats import Format
 from sqnet.hdl.engine.plan import stores as plan
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.finishing import LEAD
@@ -13,7 +14,6 @@ from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.memories import Cursor, Ram
 from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, shape_of, split, when
-from sqnet.graph.formats import Format
 
 
 class Stores(Block[plan.Stores]):
@@ -69,13 +69,24 @@ class Stores(Block[plan.Stores]):
         following = Mux(wraps, tags.field("base", 0), at.place + tags.field("words", 0))
         updated = {"place": when(full, following, at.place), "turn": Mux(full, 0, at.turn + 1)}
         early = tags[-1]
-        cursor.run(early.valid & early.opens, early, beat.mode, beat.valid & beat.group_end, updated, tags.field("base", -1))
+        cursor.run(
+            early.valid & early.opens,
+            early,
+            beat.mode,
+            beat.valid & beat.group_end,
+            updated,
+            tags.field("base", -1),
+        )
 
         part_bits = index_bits(lanes.beats_per_word)
-        address = b.register(at.place + beat.beat[part_bits:], "write_address", unsigned(max(bits, 1)))
+        address = b.register(
+            at.place + beat.beat[part_bits:], "write_address", unsigned(max(bits, 1))
+        )
         words = []
         for pixel in range(lanes.pixels):
-            codes = joined(self.i[pixel * lanes.results : (pixel + 1) * lanes.results], spec.main_format)
+            codes = joined(
+                self.i[pixel * lanes.results : (pixel + 1) * lanes.results], spec.main_format
+            )
             parts = []
             for part in range(lanes.beats_per_word):
                 # A beat fills the later parts too, so that no word holds anything unknown.
@@ -85,7 +96,11 @@ class Stores(Block[plan.Stores]):
         for bank in range(spec.banks):
             turn, pixel = divmod(bank, lanes.pixels)
             ram = Ram(b, f"bank{bank}", spec.main)
-            ram.write(address, words[pixel], b.register(writes & (at.turn == turn), f"write{bank}", reset=True))
+            ram.write(
+                address,
+                words[pixel],
+                b.register(writes & (at.turn == turn), f"write{bank}", reset=True),
+            )
             b.m.d.comb += self.words[bank].eq(ram.read(self.addresses[bank]))
 
     def _read_side(self, b: Builder, side: Ram) -> None:
@@ -97,11 +112,24 @@ class Stores(Block[plan.Stores]):
         address = self._side_address(b, "side_read", tags, stage, beat.valid, moves, restarts)
         codes = split(side.read(address), spec.side_format)
         one_pixel, one_channel = tags.field("one_pixel", 0), tags.field("one_channel", 0)
-        codes = [when(one_channel, codes[lane - lane % channels], code) for lane, code in enumerate(codes)]
-        b.drive(self.side, [when(one_pixel, codes[lane % channels], code) for lane, code in enumerate(codes)])
+        codes = [
+            when(one_channel, codes[lane - lane % channels], code)
+            for lane, code in enumerate(codes)
+        ]
+        b.drive(
+            self.side,
+            [when(one_pixel, codes[lane % channels], code) for lane, code in enumerate(codes)],
+        )
 
     def _side_address(
-        self, b: Builder, name: str, tags: Tags, stage: int, used: Value, moves: Value, restarts: Value
+        self,
+        b: Builder,
+        name: str,
+        tags: Tags,
+        stage: int,
+        used: Value,
+        moves: Value,
+        restarts: Value,
     ) -> Value:
         """A stage later. A ring here is the low bits of a count of the beats that are ``used``."""
         spec, early, beat = self.plan, tags[stage - 1], tags[stage]
@@ -119,5 +147,8 @@ class Stores(Block[plan.Stores]):
         for base, beats in sorted(spec.side_constants().items()):
             bits = spec.side_format.bits
             words += [0] * (base - len(words))
-            words += [sum((code % (1 << bits)) << (lane * bits) for lane, code in enumerate(beat)) for beat in beats.tolist()]
+            words += [
+                sum((code % (1 << bits)) << (lane * bits) for lane, code in enumerate(beat))
+                for beat in beats.tolist()
+            ]
         return words

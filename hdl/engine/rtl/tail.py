@@ -28,7 +28,9 @@ class Combiner(Lanewise[plan.Combiner]):
     def __init__(self, spec: plan.Combiner, tag: data.StructLayout) -> None:
         lanes = spec.bench.lanes
         side = In(shape_of(spec.side)).array(lanes)
-        super().__init__(spec, spec.bench.fabric, tag, (spec.own, lanes), (spec.out, lanes), side=side)
+        super().__init__(
+            spec, spec.bench.fabric, tag, (spec.own, lanes), (spec.out, lanes), side=side
+        )
 
     def _build(self, b: Builder) -> None:
         spec, out = self.plan, shape_of(self.plan.out)
@@ -36,23 +38,45 @@ class Combiner(Lanewise[plan.Combiner]):
         for lane, (own, side) in enumerate(zip(self.i, self.side, strict=True)):
             terms = []
             for operand, (name, value) in enumerate({"own": own, "side": side}.items()):
-                options = [value.shift_left(f.bit_length() - 1) if f else 0 for f in spec.shifts(operand)[0]]
-                terms.append(b.register(choose(tags.field(f"{name}_shift", 0), options), f"{name}_term{lane}"))
+                options = [
+                    value.shift_left(f.bit_length() - 1) if f else 0
+                    for f in spec.shifts(operand)[0]
+                ]
+                terms.append(
+                    b.register(
+                        choose(tags.field(f"{name}_shift", 0), options), f"{name}_term{lane}"
+                    )
+                )
             total, stage = b.register(terms[0] + terms[1], f"sum{lane}", out), 2
 
             if spec.side_product:
                 # The side store is unknown where a pass has nothing in it.
                 used = tags.field("side_factor", 0).any()
-                x = b.register(Mux(used, side, 0), f"scaled_side{lane}", shape_of(spec.side_product.a))
+                x = b.register(
+                    Mux(used, side, 0), f"scaled_side{lane}", shape_of(spec.side_product.a)
+                )
                 x = b.delay(x, stage - 1, f"scaled_side{lane}")
-                total = product(b, spec.side_product, lane, x, tags.field("side_factor", stage), total)
+                total = product(
+                    b, spec.side_product, lane, x, tags.field("side_factor", stage), total
+                )
                 stage += spec.side_product.latency
             if spec.own_product:
                 x = own - tags.field("own_zero", 0)
-                y = when(tags.field("is_product", 0), side - tags.field("side_zero", 0), tags.field("own_factor", 0))
+                y = when(
+                    tags.field("is_product", 0),
+                    side - tags.field("side_zero", 0),
+                    tags.field("own_factor", 0),
+                )
                 x, y = (
-                    b.delay(b.register(value, f"{name}{lane}", shape_of(fmt)), stage - 1, f"{name}{lane}")
-                    for name, value, fmt in (("factor", x, spec.own_product.a), ("cofactor", y, spec.own_product.b))
+                    b.delay(
+                        b.register(value, f"{name}{lane}", shape_of(fmt)),
+                        stage - 1,
+                        f"{name}{lane}",
+                    )
+                    for name, value, fmt in (
+                        ("factor", x, spec.own_product.a),
+                        ("cofactor", y, spec.own_product.b),
+                    )
                 )
                 total = product(b, spec.own_product, lane, x, y, total)
             b.m.d.comb += self.o[lane].eq(total)
@@ -63,7 +87,9 @@ class Reducer(Lanewise[plan.Reducer]):
 
     def __init__(self, spec: plan.Reducer, tag: data.StructLayout) -> None:
         bench = spec.bench
-        super().__init__(spec, bench.fabric, tag, (spec.input, bench.lanes), (spec.out, bench.channels))
+        super().__init__(
+            spec, bench.fabric, tag, (spec.input, bench.lanes), (spec.out, bench.channels)
+        )
 
     def _build(self, b: Builder) -> None:
         spec = self.plan
@@ -73,7 +99,9 @@ class Reducer(Lanewise[plan.Reducer]):
         row = b.register(tags.field("first_row", asked) + tags[asked].beat, "row", bits)
         totals = Ram(b, "totals", spec.totals)
         before = split(totals.read(row), spec.out)
-        begins = b.register(tags[stage - 1].first_group | ~tags.field("reduces", stage - 1), "begins")
+        begins = b.register(
+            tags[stage - 1].first_group | ~tags.field("reduces", stage - 1), "begins"
+        )
         largest = tags.field("largest", stage)
         for channel, earlier in enumerate(before):
             value = self._across_pixels(b, tags, channel)
@@ -81,7 +109,9 @@ class Reducer(Lanewise[plan.Reducer]):
                 total = value + Mux(begins, 0, earlier)
             else:
                 total = Mux(begins, value, pooled(largest, earlier, value))
-            b.m.d.comb += self.o[channel].eq(b.register(total, f"total{channel}", shape_of(spec.out)))
+            b.m.d.comb += self.o[channel].eq(
+                b.register(total, f"total{channel}", shape_of(spec.out))
+            )
         enable = tags[stage + 1].valid & tags.field("reduces", stage + 1)
         totals.write(b.delay(row, READ_LATENCY + 1, "row"), joined(self.o, spec.out), enable)
 
@@ -95,7 +125,9 @@ class Reducer(Lanewise[plan.Reducer]):
             past_row = tags[0].row_end & (tags.field("last_lane", 0) < lane)
             neutral = when(tags.field("largest", 0), first, 0)
             live = tags.field("reduces", 0) & ~past_row
-            values.append(b.register(Mux(live, value, neutral), f"pixel{lane}_{channel}", first.shape()))
+            values.append(
+                b.register(Mux(live, value, neutral), f"pixel{lane}_{channel}", first.shape())
+            )
         for level in range(1, spec.levels + 1):
             pairs = [values[low : low + 2] for low in range(0, len(values), 2)]
             values = [
