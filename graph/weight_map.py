@@ -95,10 +95,11 @@ class WeightMap:
 def paired_products(weight: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each output, the sum of the products of the weights that share a multiplier.
 
-    ``pairs`` (inputs − 1, outputs) tells which weights share one with the next input's.
+    ``pairs`` (inputs − 1, outputs) tells which weights of a tap share one with the next input's.
+    The core may count a whole row of the kernel as one tap.
     """
-    products = weight[:, :, :-1] * weight[:, :, 1:]
-    return np.where(pairs, products, 0).sum(axis=(0, 1, 2))
+    taps = weight.reshape(-1, len(pairs) + 1, weight.shape[-1])
+    return np.where(pairs, taps[:, :-1] * taps[:, 1:], 0).sum(axis=(0, 1))
 
 
 def pack(parts: Iterable[tuple[np.ndarray, np.ndarray, int]], data_bits: int) -> np.ndarray:

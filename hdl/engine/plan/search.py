@@ -193,9 +193,10 @@ class _Search:
         for rows in _job_lengths(path.scans):
             machine = Machine(path, rows)
             cycles = [other.timing.latency_cycles for other in tried if self._fits(other)]
-            if cycles and machine.timing.latency_cycles > max(min(cycles) * TIE, deadline or 0):
-                if machine.timing.latency_cycles > tried[-1].timing.latency_cycles:
-                    break
+            latency = machine.timing.latency_cycles
+            too_slow = cycles and latency > max(min(cycles) * TIE, deadline or 0)
+            if too_slow and latency > tried[-1].timing.latency_cycles:
+                break
             tried.append(machine)
         smallest = min(tried, key=self.machine_size)
         fitting = [machine for machine in tried if self._fits(machine)]

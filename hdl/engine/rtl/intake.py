@@ -1,5 +1,6 @@
 """The intake, which takes a frame's pixels into the input store."""
 
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Cat, Const, Mux, Signal, Value
@@ -96,7 +97,7 @@ class Intake(Block[plan.Intake]):
             Signal(len(zero), name=f"seen{age}", reset_less=True) for age in range(window.extent[1])
         ]
         with m.If(moves):
-            m.d.sync += [older.eq(newer) for older, newer in zip(seen, seen[1:], strict=False)]
+            m.d.sync += [older.eq(newer) for older, newer in pairwise(seen)]
             m.d.sync += seen[-1].eq(Mux(wanted, self.i.p.data[: len(zero)], zero))
 
         writes, ends_row = b.register(stores, "writes", reset=True), b.register(row_end, "ends_row")
