@@ -25,8 +25,8 @@ _PHRASES = {
 class WeightMap:
     """Addresses on the port ``w_addr``, ``w_data``, ``w_en``, ``w_ready``.
 
-    ``weights`` and ``biases`` give each `Linear` layer a place for each of its codes, in their order.
-    A place is an address, whose write holds that code alone, unless the map is *packed*.
+    ``weights`` and ``biases`` give each `Linear` layer a place for each of its codes, in their
+    order. A place is an address, whose write holds that code alone, unless the map is *packed*.
     """
 
     address_bits: int

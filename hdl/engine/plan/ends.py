@@ -112,7 +112,7 @@ class Emitter:
 
     @staticmethod
     def latency_for(shape: Shape) -> int:
-        """From a pixel's turn to its beat. A vector is offered straight from where it is gathered."""
+        """From a pixel's turn to its beat. A vector is offered from where it is gathered."""
         return READ_LATENCY + 1 if shape.pixels > 1 else 0
 
     @property

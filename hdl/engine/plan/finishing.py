@@ -1,6 +1,7 @@
 """From totals to codes, for whichever pass is running: a requantiser and an activation unit.
 
-Each exists once for each lane, holds only what some pass needs, and takes its constants from tables.
+Each exists once for each lane, holds only what some pass needs, and takes its constants from
+tables.
 """
 
 from collections.abc import Sequence
@@ -356,7 +357,8 @@ class Function(NamedTuple):
             return cls("table", *within(domain.min, domain.max), table=layer.table)
         if kind == "leaky_relu":
             return cls(kind, low, high, frac=tables.leaky_slope(layer.activation.slope)[1])
-        # With a step of 2 or more, Sqish is 0 at every code below zero, and LogSQNL has three values.
+        # With a step of 2 or more, Sqish is 0 at every code below zero, and LogSQNL has three
+        # values.
         two = 2 << frac if frac >= 0 else 0
         if kind == "sqish":
             return cls(kind, *within(-two, layer.pre.max), max(-frac, 0), max(frac, 0))
@@ -429,7 +431,7 @@ class Activator:
 
     @cached_property
     def table_starts(self) -> dict[tables.Table, int]:
-        """Lengths are powers of two. With the longest first, each start is a multiple of its own."""
+        """Lengths are powers of two. Longest first, each starts at a multiple of its own."""
         found = [function.table for function in self.functions if function.table]
         found.sort(key=lambda table: -len(table.values))
         return dict(zip(found, starts([len(table.values) for table in found]), strict=True))

@@ -1,7 +1,8 @@
 """Where each weight and bias lies in the memories that the weight port writes.
 
-Each cell of a chain has a *bank* of weights, with a row for each step. The biases are one more bank,
-with a row for each beat. Banks are cut into *columns* that one write fills, each a memory of its own.
+Each cell of a chain has a *bank* of weights, with a row for each step. The biases are one more
+bank, with a row for each beat. Banks are cut into *columns* that one write fills, each a memory of
+its own.
 """
 
 from collections.abc import Sequence

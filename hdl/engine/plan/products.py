@@ -65,7 +65,7 @@ class Multiplier:
 
     @property
     def hard_latency(self) -> int:
-        """With no addend. Pieces take a stage for each DSP of a cascade, and one to add cascades."""
+        """With no addend. Pieces take a stage for each DSP in line, and one to add the lines."""
         return 1 if self.pieces == (1, 1) else self.summed_latency
 
     @property

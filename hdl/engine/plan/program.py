@@ -40,7 +40,8 @@ class Loop(NamedTuple):
     level: int
 
 
-#: After a job, a loop of level n goes back to ``target<n>`` until it has done so ``repeats<n>`` times.
+#: After a job, a loop of level n goes back to ``target<n>`` until it has done so ``repeats<n>``
+#: times.
 COLUMNS = (*Job._fields, "target0", "repeats0", "target1", "repeats1")
 
 

@@ -194,7 +194,7 @@ class Reader:
 
     @cached_property
     def moves(self) -> Fields:
-        """For each pass, four rows, by whether a row ends and whether it is the last of its kind."""
+        """Four for each pass, by whether the row ends and whether its phase is the last."""
         rows = [
             (walk.moves[move], walk.moves[move] - walk.ring)
             for walk in self.walks

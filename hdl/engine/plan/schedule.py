@@ -1,7 +1,8 @@
 """The order of a frame's jobs, the cycle of each, and the rings that this order needs.
 
-Each job runs as late as it can, so layers trail one another down the image. A late input or a stalled
-output delays a job and all that follow it alike, which only widens the gaps worked out here.
+Each job runs as late as it can, so layers trail one another down the image. A late input or a
+stalled output delays a job and all that follow it alike, which only widens the gaps worked out
+here.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,7 @@
 """Where each tensor's ring lies, and what the tail needs in order to write it and read it back.
 
-The *main* store feeds the window reader, as does the *input* store, which the intake fills. Both have
-a bank for each of several neighbouring pixels. The *side* store feeds the tail's combiner.
+The *main* store feeds the window reader, as does the *input* store, which the intake fills. Both
+have a bank for each of several neighbouring pixels. The *side* store feeds the tail's combiner.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ class Region(NamedTuple):
 
 
 def allocate(wanted: Mapping[str, tuple[int, Ring]]) -> dict[str, Region]:
-    """The lowest place for each size, the largest first. Rings whose jobs never meet may overlap."""
+    """The lowest place for each size, the largest first. Rings that never meet may overlap."""
     placed: dict[str, Region] = {}
     for name, (size, ring) in sorted(wanted.items(), key=lambda item: -item[1][0]):
         base = 0

@@ -1,4 +1,4 @@
-"""The tail's optional stages: one combines a result with a second tensor, one pools a whole image."""
+"""The tail's optional stages: one combines two tensors, and one pools a whole image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,8 +50,8 @@ class Combination(NamedTuple):
 class Combiner:
     """The total of an `Add` or a `Mul`. Other passes' codes go through unchanged.
 
-    It is the sum of both operands shifted, of ``side`` times a factor, and of ``own`` times a factor
-    or times ``side``. Each term that no pass needs is left out.
+    It is the sum of both operands shifted, of ``side`` times a factor, and of ``own`` times a
+    factor or times ``side``. Each term that no pass needs is left out.
     """
 
     combinations: Sequence[Combination]

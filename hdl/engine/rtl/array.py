@@ -1,4 +1,4 @@
-"""The array: chains of multipliers, their accumulators, and the drain that turns tiles into beats."""
+"""The array: chains of multipliers, their accumulators, and the drain from tiles to beats."""
 
 from typing import Any
 
@@ -15,10 +15,10 @@ from sqnet.hdl.engine.rtl.tail import pooled
 
 
 class Array(Lanewise[plan.Array]):
-    """Steps in, and beats of totals out. ``latency`` runs from a tile's last step to its first beat.
+    """Steps in, and totals out. ``latency`` runs from a tile's last step to its first beat.
 
-    A cell's ``weights``, by output channel, come as many cycles after ``i`` as its place in the chain.
-    ``bias_tag`` runs `LEAD` cycles ahead of the ``biases`` that it asks for.
+    A cell's ``weights``, by output channel, come as many cycles after ``i`` as its place in the
+    chain. ``bias_tag`` runs `LEAD` cycles ahead of the ``biases`` that it asks for.
 
     With pairing, a cell makes ``(x0 + w1) * (x1 + w0)``. That is the two products wanted, plus
     ``x0 * x1``, which the correction chain sums, and ``w0 * w1``, which is taken off the bias.

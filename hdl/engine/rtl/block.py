@@ -50,7 +50,7 @@ class Block(wiring.Component, Generic[P]):
 
 
 class Lanewise(Block[P]):
-    """A block that never stalls: codes come in on ``i``, and ``latency`` cycles later leave on ``o``.
+    """Codes come in on ``i``, and ``latency`` cycles later leave on ``o``. It never stalls.
 
     ``i_tag`` and ``o_tag`` run `LEAD` cycles ahead of them. Lanes go by pixel, and then by channel.
     """

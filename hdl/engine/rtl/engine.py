@@ -139,7 +139,7 @@ class Engine(Core):
                 )
 
     def _is_of(self, b: Builder, tag: Any, mode: int, name: str, *, whole: bool) -> Value:
-        """Whether the values that follow ``tag`` are of pass ``mode``; if ``whole``, of its last group."""
+        """Whether the beat after ``tag`` is of pass ``mode``; if ``whole``, of its last group."""
         valid = tag.valid & (tag.mode == mode)
         valid = valid & tag.last_group if whole else valid
         for stage in range(LEAD):

@@ -18,8 +18,8 @@ from sqnet.hdl.engine.rtl.pipeline import Builder, joined, shape_of
 class Intake(Block[plan.Intake]):
     """A job stores ``count`` pixels, or goes on to the end of the frame. A reset begins the next.
 
-    After an early ``last`` it makes the frame up to size by itself. A frame with no ``last`` ends on
-    its final pixel all the same. Either is ``bad``. No beat is taken during ``hold``.
+    After an early ``last`` it makes the frame up to size by itself. A frame with no ``last`` ends
+    on its final pixel all the same. Either is ``bad``. No beat is taken during ``hold``.
     """
 
     i: Any

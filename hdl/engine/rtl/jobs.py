@@ -10,7 +10,7 @@ from sqnet.hdl.engine.rtl.pipeline import Builder
 
 
 def job_port(longest: int) -> wiring.Signature:
-    """``start`` is high for a cycle. From the next, the unit is ``busy`` until ``count`` is done."""
+    """From the cycle after a pulse on ``start``, the unit is ``busy`` until ``count`` is done."""
     return wiring.Signature({"start": Out(1), "count": Out(range(longest + 1)), "busy": In(1)})
 
 

@@ -50,7 +50,7 @@ class Ram:
         return port.data
 
     def read(self, address: Value, enable: Any = 1) -> Value:
-        """The word at ``address``, `READ_LATENCY` enabled cycles later. A lone word is not delayed."""
+        """The word at ``address``, `READ_LATENCY` enabled cycles later; a lone one at once."""
         b = self._b
         if self._plan.depth == 1:
             return self._word
@@ -127,7 +127,8 @@ def read_channels(
 class Cursor:
     """Counters that a pass takes up where its last job left them.
 
-    When a job ``opens``, ``early`` is its tag. From the next cycle the counters are the attributes of ``at``.
+    When a job ``opens``, ``early`` is its tag. From the next cycle the counters are the attributes
+    of ``at``.
     """
 
     def __init__(self, b: Builder, name: str, widths: Mapping[str, int], slots: int) -> None:
@@ -143,7 +144,7 @@ class Cursor:
         updated: Mapping[str, Any],
         start: Any = 0,
     ) -> None:
-        """On ``step``, pass ``mode``'s counters become ``updated``. It begins a frame at ``start``."""
+        """On ``step``, pass ``mode``'s counters become ``updated``. They begin at ``start``."""
         b, bits = self._b, len(Value.cast(self.at))
         if not bits:
             return

@@ -16,7 +16,7 @@ from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, resized, shape_of, spli
 
 
 class Parameters(Block[plan.Parameters]):
-    """Gives what `Array` asks for: ``weights`` for each ``step``, and ``biases`` for each ``beat``."""
+    """Gives the array ``weights`` for each ``step``, and ``biases`` for each ``beat``."""
 
     step: Any
     weights: Any

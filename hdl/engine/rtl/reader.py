@@ -1,4 +1,4 @@
-"""The window reader: a pass's loop nest, and the word of each pixel that each of its steps needs."""
+"""The window reader: a pass's loop nest, and the word that each lane needs in each step."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,7 +31,7 @@ TAP_AT, WORDS_AT = 2 + READ_LATENCY, plan.ADDRESS_AT + READ_LATENCY
 
 
 class Reader(Block[plan.Reader]):
-    """After a job's start it takes a step on each cycle, whose words are on ``o`` ``latency`` later.
+    """A job takes a step on each cycle, whose words are on ``o`` ``latency`` cycles later.
 
     The stores answer each bank's ``addresses`` after `READ_LATENCY` cycles. ``o_tag`` runs `LEAD`
     cycles ahead of ``o``, and is not valid for idle steps.
@@ -100,7 +100,7 @@ class Reader(Block[plan.Reader]):
         self._select(b, late, word, listed["bank"], self._padding(b, at, listed, past_pixel))
 
     def _loops(self, b: Builder) -> tuple[Any, Value, Value, Value]:
-        """At stage 0: the tag, whether it is a job's first step, and the tap. At stage 1: the word."""
+        """At stage 0 the tag, whether it opens a job, and the tap. At stage 1 the word."""
         spec, m, job = self.plan, b.m, self.job
         tag = Signal(self._tag, name="loop_tag")
         running, mode = job.busy, Signal.like(self.mode, name="running_mode")
@@ -170,7 +170,7 @@ class Reader(Block[plan.Reader]):
     def _position(
         self, b: Builder, tags: Tags, opening: Value
     ) -> tuple[Any, Any, tuple[Value, Value]]:
-        """At stage 1, where the group lies. At stage 2, its full tag and whether its phases wrap."""
+        """At stage 1, where the group lies. At stage 2, its tag and whether its phases wrap."""
         spec, step = self.plan, tags[1]
         widths = {
             name: spec.bits(f"last_{name}") for name in ("phase", "period", "row_phase", "row")
