@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.golden.floating import activate
+from sqnet.golden import floating
 from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Graph, Model, Node
@@ -34,6 +34,7 @@ from sqnet.importer.terms import (
 
 #: A vector as long as the input is taken for its reconstruction from this length on.
 _SHORTEST_RECONSTRUCTION = 8
+_PROBES, _SHARE_ERROR = 64, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +59,34 @@ def assemble(result: Result, info: Provenance) -> Model:
     settle_moves(net)
     fold(net)
     nodes, origins = _freeze(net)
-    last = net.output
-    if last.shape.pixels == 1 and isinstance(last.op, Activation) and not _keeps_decisions(last):
-        nodes.append(Node("scores", Copy(), (nodes[-1].name,)))
-    # One score is compared with zero, which would put every sample in the same class.
-    one_sided = last.shape.size == 1 and not nodes[-1].activation and never_negative(last)
-    if one_sided and result.kind is None:
-        result = replace(result, kind=Values())
     (source,) = net.having(Input)
-    graph = Graph(source.shape, tuple(nodes), Values())
+    last, graph = net.output, Graph(source.shape, tuple(nodes), Values())
+    hides = isinstance(last.op, Activation) and not _keeps_decisions(last)
+    # One score is compared with zero, which would put every sample in the same class.
+    compared = hides or not graph.output.activation
+    if result.kind is None and last.shape.size == 1 and compared and never_negative(last):
+        result = replace(result, kind=Values())
+    if isinstance(result.kind, Classes) and not result.softmax and _gives_shares(graph):
+        graph = _extended(graph, "logits", formulas.logarithm())
+        result, hides = replace(result, softmax=True), graph.score_count == 2
+    if hides and not isinstance(result.kind, Values):
+        graph = _extended(graph, "scores", None)
     return model_of(graph, result, replace(info, names=origins), host)
+
+
+def _extended(graph: Graph[Node], name: str, activation: Activation | None) -> Graph[Node]:
+    node = Node(name, Copy(), (graph.output.name,), activation)
+    return replace(graph, nodes=(*graph.nodes, node))
+
+
+def _gives_shares(graph: Graph[Node]) -> bool:
+    """Whether a table's scores are probabilities already, as the mean of an ensemble's are."""
+    if graph.input_shape.pixels > 1 or graph.score_count == 1:
+        return False
+    x = np.random.default_rng(0).normal(size=(_PROBES, *graph.input_shape))
+    with np.errstate(all="ignore"):
+        _, scores = floating.run(graph, x)
+    return scores.min() > -_SHARE_ERROR and np.allclose(scores.sum(axis=1), 1, atol=_SHARE_ERROR)
 
 
 def model_of(
@@ -109,8 +128,8 @@ def _keeps_decisions(last: Term) -> bool:
         return not isinstance(activation.slope, tuple)
     if activation.kind not in ("sqish", "curve"):
         return True
-    values = activate(activation, np.sort(formulas.GRID))
-    centred = activation.is_probability or abs(activate(activation, np.zeros(1))[0]) < 1e-6
+    values = floating.activate(activation, np.sort(formulas.GRID))
+    centred = activation.is_probability or abs(floating.activate(activation, np.zeros(1))[0]) < 1e-6
     return bool((np.diff(values) >= -1e-9).all() and (centred or last.shape.channels > 1))
 
 
@@ -144,10 +163,13 @@ def _rebuilt(term: Term, lower: formulas.Lowering) -> Term:
             return lower(term)
         case Both(total=total):
             return term.inputs[0].then(dense(np.array([[-1, 1]]), [total, 0]), term.origin)
-        case Shares():
+        case Shares(magnitudes=magnitudes):
             (x,) = term.inputs
-            sums = x.then(dense(np.ones((x.shape.channels, 1))), term.origin)
+            parts = x.then(formulas.curve("abs", np.abs)) if magnitudes else x
+            sums = parts.then(dense(np.ones((x.shape.channels, 1))), term.origin)
             return formulas.quotient(x, sums, term.origin)
+        case Softmax(anywhere=True):
+            return formulas.softmax(term.inputs[0], term.origin)
     return term
 
 

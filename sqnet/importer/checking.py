@@ -45,9 +45,11 @@ def check(
 
     theirs = source(raw)
     if theirs.ndim == 1:
-        both = np.hstack([totals * 0 + model.graph.kind.margin, totals])
-        both = both if model.graph.score_count == 1 else totals
-        error = both.max(axis=1) - both[np.arange(len(x)), theirs]
+        # The source's class may trail the best by no more than rounding could make up.
+        both = np.hstack([np.zeros_like(totals), totals]) if totals.shape[1] == 1 else totals.copy()
+        both[:, 0] += model.graph.kind.margin
+        taken = both[np.arange(len(x)), np.nan_to_num(theirs).astype(int)]
+        error = np.where(np.isnan(theirs), np.nan, both.max(axis=1) - taken)
     else:
         # Of two classes with one score, the source may give the other's score too.
         is_pair = isinstance(model.graph.kind, Classes) and scores.shape[1] == 1

@@ -11,29 +11,29 @@ from sqnet.graph.ops import Concat, Shape
 from sqnet.graph.outputs import Classes, Values
 from sqnet.importer import formulas
 from sqnet.importer.assembling import Result, lowered
+from sqnet.importer.net import never_negative
 from sqnet.importer.rearranging import places
 from sqnet.importer.refusals import UnsupportedError
 from sqnet.importer.tensors import Tensor
 from sqnet.importer.terms import Both, Pick, Refused, Shares, Softmax, Term, joined
 
 _SIGMOID = Activation("sigmoid")
-#: A probability is taken to lie at least this far from 0 and 1, where its logarithm is needed.
-_LEAST_PROBABILITY = 1e-6
 
 
 def term_of(x: Tensor | Term) -> Term:
     return x.term if isinstance(x, Tensor) else x
 
 
-def scores_among(outputs: dict[str, Tensor | Term]) -> tuple[str, Tensor]:
-    """Of outputs that all tell the same thing, the one that tells most.
-
-    That is the probability, where its logit or the decision is returned beside it.
-    """
+def check_one_result(outputs: dict[str, Tensor | Term]) -> None:
+    """Outputs must all tell the same thing, as a logit, its probability and the decision do."""
     terms = [term_of(y) for y in outputs.values()]
-    tensors = {name: y for name, y in outputs.items() if isinstance(y, Tensor)}
-    origins = {name: _made_from(y.term) for name, y in tensors.items()}
-    related = bool(origins) and bool(set.intersection(*origins.values()))
+    origins = [_made_from(term) for term in terms]
+    related = bool(origins) and bool(set.intersection(*origins))
+    if len(terms) > 1:
+        # A decision is sqnet's own only if it is taken where the logit passes zero.
+        truths = [next(iter(term.curves.values())) for term in terms if _is_truth(term)]
+        off_zero = np.abs(formulas.GRID) > 0
+        related &= all((truth == (formulas.GRID > 0))[off_zero].all() for truth in truths)
     if not related or any(isinstance(term.op, Refused) for term in terms):
         # A node that cannot be built is the likelier cause, and is named first.
         lowered(Term(None, [_without_softmax(term) for term in terms], Shape(1, 1, 1)))
@@ -42,13 +42,20 @@ def scores_among(outputs: dict[str, Tensor | Term]) -> tuple[str, Tensor]:
             f" ({', '.join(map(repr, outputs))})"
         )
 
-    def worth(name: str) -> tuple[bool, int]:
-        y = tensors[name]
-        truths = any(np.isin(curve, (0, 1)).all() for curve in y.term.curves.values())
-        return y.holds != "class" and not truths, len(origins[name])
 
-    name = max(tensors, key=worth)
-    return name, tensors[name]
+def by_worth(outputs: dict[str, Tensor | Term]) -> list[str]:
+    """The outputs that tell most first: probabilities, then logits, then decisions."""
+
+    def worth(name: str) -> tuple[bool, int]:
+        y = outputs[name]
+        decides = (isinstance(y, Tensor) and y.holds == "class") or _is_truth(term_of(y))
+        return not decides, len(_made_from(term_of(y)))
+
+    return sorted(outputs, key=worth, reverse=True)
+
+
+def _is_truth(term: Term) -> bool:
+    return any(np.isin(curve, (0, 1)).all() for curve in term.curves.values())
 
 
 def _without_softmax(term: Term) -> Term:
@@ -62,9 +69,18 @@ def _made_from(term: Term) -> set[Term]:
     return {term}.union(*(_made_from(root) for root in list(term.curves)[:1]), term.curves)
 
 
-def result_of(scores: Tensor, labels: tuple[str, ...] | None, *, decided: bool) -> Result:
+def result_of(scores: Tensor | Term, labels: tuple[str, ...] | None, *, decided: bool) -> Result:
     """The result, with its terms lowered. ``decided``: the source picks a class from it."""
+    if isinstance(scores, Term):
+        return Result(lowered(scores))
     x = scores.trimmed
+    # As after a pixel shuffle: the hardware is to give the image, not the channels it is made of.
+    if x.rank == 4 and x.term.shape.pixels > 1 and sum(x.varying([a])[2] for a in range(4)) > 1:
+        image = x.image(x.channel_axis())
+        x = replace(image.tensor(image.term), holds=x.holds)
+    if decided and x.term.shape.pixels > 1 and x.index.size == x.shape[-1]:
+        vector = x.image(x.rank - 1)
+        x = replace(vector.tensor(vector.term), holds=x.holds)
     index = x.index[0] if x.rank > 1 and len(x.index) == 1 else x.index
     is_vector = x.term.shape.pixels == 1 and index.size == max(index.shape, default=1)
     in_order = np.array_equal(index.ravel(), np.arange(x.term.shape.size))
@@ -83,25 +99,25 @@ def result_of(scores: Tensor, labels: tuple[str, ...] | None, *, decided: bool) 
 def vector_result(term: Term, order: np.ndarray | None = None) -> Result:
     """The result that is the vector ``term``, or its values in another ``order``."""
     match term.op:
-        case Both(total=total) if order is None:
-            score = lowered(term.inputs[0])
-            return Result(as_sigmoid(score) if total else score, Classes())
+        case Both(total=0) if order is None:
+            return Result(lowered(term.inputs[0]), Classes())
+        case Both() if order is None and never_negative(lowered(term.inputs[0])):
+            return Result(_as_sigmoid(term.inputs[0]), Classes())
         case Softmax():
             result = Result(lowered(term.inputs[0]), Classes(), softmax=True)
-        case Shares():
-            result = Result(_logarithm(lowered(term.inputs[0])), Classes(), softmax=True)
+        case Shares() if never_negative(lowered(term.inputs[0])):
+            result = Result(_logarithm(term.inputs[0]), Classes(), softmax=True)
         case _:
             result = Result(lowered(term))
     return result if order is None else replace(result, term=result.term.then(Pick(order)))
 
 
-def as_sigmoid(probability: Term) -> Term:
+def _as_sigmoid(probability: Term) -> Term:
     """The same probability as the sigmoid of a logit, which is what a decision is taken on."""
     if isinstance(probability.op, Activation) and probability.op.is_probability:
         return probability
-    odds = formulas.curve(
-        "logit", lambda p: logit(p.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-    )
+    least = formulas.LEAST_PROBABILITY
+    odds = formulas.curve("logit", lambda p: logit(p.clip(least, 1 - least)))
     return probability.then(odds).then(_SIGMOID)
 
 
@@ -111,4 +127,4 @@ def _logarithm(shares: Term) -> Term:
     if all(part.op == _SIGMOID for part in parts):
         logits = joined([part.inputs[0] for part in parts], shares.origin)
         return logits.then(formulas.curve("log_sigmoid", log_expit))
-    return shares.then(formulas.curve("log", lambda p: np.log(p.clip(_LEAST_PROBABILITY))))
+    return shares.then(formulas.logarithm())

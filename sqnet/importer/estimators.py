@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, RANSACRegressor, TweedieRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
@@ -21,24 +22,25 @@ from sklearn.utils.validation import check_is_fitted
 from sqnet.graph.activations import Activation, Curve
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Shape
+from sqnet.graph.ops import Add, Shape
 from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.graph.provenance import Provenance
 from sqnet.importer import formulas
 from sqnet.importer.assembling import assemble
 from sqnet.importer.checking import check
 from sqnet.importer.endings import vector_result
+from sqnet.importer.lowering import pair_signs, votes
 from sqnet.importer.rearranging import picked
 from sqnet.importer.terms import Affine, Both, Input, Shares, Softmax, Term, dense, joined
-from sqnet.importer.transformers import refused, transformed, untransformed
+from sqnet.importer.transformers import as_taken_by, refused, transformed, untransformed
 
-_SIGMOID = Activation("sigmoid")
+_SIGMOID, _SOFTMAX = Activation("sigmoid"), Softmax(anywhere=True)
 _ACTIVATIONS = {
     "identity": Affine(),
     "logistic": _SIGMOID,
     "relu": Activation("relu"),
     "tanh": Activation("tanh"),
-    "softmax": Softmax(),
+    "softmax": _SOFTMAX,
 }
 _THRESHOLDED = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 _NOT_LINEAR = "only linear models and multi-layer perceptrons can be built"
@@ -115,10 +117,10 @@ def _scores(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
     Those are its probabilities, where it has any and they are asked for.
     """
 
-    def inner(member: Any, source: Term = x) -> Term:
-        return _scores(member, source, probabilities=probabilities)
+    def inner(member: Any, source: Term | None = None) -> Term:
+        return _scores(member, source or x, probabilities=probabilities)
 
-    name = type(estimator).__name__
+    name, x = type(estimator).__name__, as_taken_by(estimator, x)
     match estimator:
         case Pipeline():
             for _, step in estimator.steps[:-1]:
@@ -130,7 +132,12 @@ def _scores(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
             return inner(estimator.best_estimator_)
         case RFE():
             return inner(estimator.estimator_, transformed(estimator, x))
-        case SelfTrainingClassifier() | TunedThresholdClassifierCV() | FixedThresholdClassifier():
+        case (
+            RANSACRegressor()
+            | SelfTrainingClassifier()
+            | TunedThresholdClassifierCV()
+            | FixedThresholdClassifier()
+        ):
             return inner(getattr(estimator, "estimator_", estimator.estimator))
         case compose.TransformedTargetRegressor():
             return untransformed(estimator.transformer_, inner(estimator.regressor_))
@@ -138,6 +145,11 @@ def _scores(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
             return joined([inner(member) for member in estimator.estimators_], name)
         case multioutput.MultiOutputClassifier() | multiclass.OneVsRestClassifier():
             return _one_for_each(estimator, [inner(member) for member in estimator.estimators_])
+        case multiclass.OneVsOneClassifier():
+            members = [_scores(member, x, probabilities=False) for member in estimator.estimators_]
+            return _one_for_each_pair(members, len(estimator.classes_), name)
+        case ensemble.StackingClassifier() | ensemble.StackingRegressor():
+            return inner(estimator.final_estimator_, _stacked(estimator, x))
         case calibration.CalibratedClassifierCV():
             return _mean([_calibrated(fold, x) for fold in estimator.calibrated_classifiers_], name)
         case ensemble.VotingRegressor() | ensemble.VotingClassifier(voting="soft"):
@@ -167,8 +179,6 @@ def _linear(model: Any, x: Term, *, probabilities: bool) -> Term:
     name, classifies = type(model).__name__, is_classifier(model)
     if not (hasattr(model, "coef_") and hasattr(model, "intercept_") and hasattr(model, "predict")):
         return refused(model, x, _NOT_LINEAR)
-    if hasattr(model, "support_") and classifies and len(model.classes_) > 2:
-        return refused(model, x, "it votes between pairs of classes; use LinearSVC")
     weight = np.atleast_2d(
         model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
     )
@@ -182,12 +192,18 @@ def _linear(model: Any, x: Term, *, probabilities: bool) -> Term:
         return z.then(formulas.curve("exp", np.exp)) if logarithmic else z
     if not classifies:
         return z
+    if hasattr(model, "support_") and len(weight) > 1:
+        # libsvm's score for a pair of classes is the first's.
+        leads = z.then(Affine(-1.0))
+        if model.break_ties or not probabilities:
+            return _ranked_votes(leads, len(model.classes_))
+        return votes(leads, len(model.classes_))
     if not (probabilities and _has_logistic_probabilities(model)):
         return z.then(Both(0)) if len(weight) == 1 else z
     if len(weight) == 1:
         return z.then(_SIGMOID).then(Both(1))
     # SGD fits one class against the rest, and the others fit all at once.
-    return z.then(_SIGMOID).then(Shares()) if hasattr(model, "loss") else z.then(Softmax())
+    return z.then(_SIGMOID).then(Shares()) if hasattr(model, "loss") else z.then(_SOFTMAX)
 
 
 def _has_logistic_probabilities(model: Any) -> bool:
@@ -211,6 +227,27 @@ def _one_for_each(wrapper: Any, members: list[Term]) -> Term:
     return scores.then(Shares()) if normalised else scores
 
 
+def _one_for_each_pair(members: list[Term], classes: int, name: str) -> Term:
+    leads = joined([_positive(member) for member in members], name)
+    return leads.then(Both(0)) if classes == 2 else _ranked_votes(leads, classes)
+
+
+def _ranked_votes(leads: Term, classes: int) -> Term:
+    """Votes, with ties broken by the sums of the leads, which are squeezed to under ⅓ of a vote."""
+    squeezed = formulas.curve("softsign", lambda z: z / (3 * (np.abs(z) + 1)))
+    return votes(leads, classes).with_(Add(), leads.then(dense(pair_signs(classes))).then(squeezed))
+
+
+def _stacked(stack: Any, x: Term) -> Term:
+    """What the final estimator of a stack takes."""
+    methods = [method for method in stack.stack_method_ if method != "drop"]
+    parts = []
+    for member, method in zip(stack.estimators_, methods, strict=True):
+        scores = _scores(member, x, probabilities=method == "predict_proba")
+        parts.append(_positive(scores) if is_classifier(member) else scores)
+    return joined([*parts, x] if stack.passthrough else parts, type(stack).__name__)
+
+
 def _calibrated(fold: Any, x: Term) -> Term:
     """One fold of a `CalibratedClassifierCV`."""
     name = f"CalibratedClassifierCV ({fold.method})"
@@ -221,7 +258,7 @@ def _calibrated(fold: Any, x: Term) -> Term:
         beta = float(fold.calibrators[0].beta_)
         if raw.shape.channels == 2:
             return _positive(raw).then(Affine(2 * beta), name).then(_SIGMOID).then(Both(1))
-        return raw.then(Affine(beta), name).then(Softmax())
+        return raw.then(Affine(beta), name).then(_SOFTMAX)
     raw = _positive(raw)
     if fold.method == "sigmoid":
         slopes, shifts = np.array([(-c.a_, -c.b_) for c in fold.calibrators]).T
@@ -231,7 +268,11 @@ def _calibrated(fold: Any, x: Term) -> Term:
         columns = [picked(raw, np.array([i]), name) for i in range(len(curves))]
         pairs = zip(columns, curves, strict=True)
         each = joined([z.then(Activation("curve", curve=f), name) for z, f in pairs], name)
-    return each.then(Both(1) if each.shape.channels == 1 else Shares())
+    if each.shape.channels == 1:
+        return each.then(Both(1))
+    # Isotonic curves may all be zero, and the classes then have equal shares.
+    isotonic = fold.method == "isotonic"
+    return each.then(formulas.logarithm()).then(_SOFTMAX) if isotonic else each.then(Shares())
 
 
 def _mean(members: list[Term], name: str, weights: Any = None) -> Term:
@@ -242,36 +283,62 @@ def _mean(members: list[Term], name: str, weights: Any = None) -> Term:
     parts = [_positive(x) if isinstance(first, Both) else x for x in members]
     weighing = np.kron(shares[:, None] / shares.sum(), np.eye(parts[0].shape.channels))
     mean = joined(parts, name).then(dense(weighing))
-    if isinstance(first, Both):
-        return mean.then(first)
-    return mean.then(Shares()) if isinstance(first, Shares | Softmax) else mean
+    return mean.then(first) if isinstance(first, Both) else mean
 
 
 def _check(model: Model, estimator: Any) -> None:
     """Against its decisions and, where the model has the same scores, those too."""
+    kind, last = model.graph.kind, model.graph.output.activation
+    names = getattr(estimator, "feature_names_in_", None)
 
-    def rows(x: np.ndarray) -> Any:
-        names = getattr(estimator, "feature_names_in_", None)
-        return x[:, 0, 0] if names is None else DataFrame(x[:, 0, 0], columns=names)
+    def run(method: str, x: np.ndarray) -> list[Any]:
+        """A row that it refuses, as after the logarithm of a negative number, gives None."""
+        results = []
+        for row in x[:, 0]:
+            try:
+                results.append(getattr(estimator, method)(_table(row, names)))
+            except ValueError:
+                results.append(None)
+        return results
 
-    def scores(x: np.ndarray) -> np.ndarray:
-        last = model.graph.output.activation
-        if not is_classifier(estimator):
-            method = "predict"
-        elif model.softmax or (last and last.is_probability):
-            method = "predict_proba"
-        else:
-            method = "decision_function"
-        if not hasattr(estimator, method):
-            return np.stack([getattr(e, method)(rows(x)) for e in estimator.estimators_], axis=1)
-        y = getattr(estimator, method)(rows(x))
-        # A MultiOutputClassifier gives both classes' probabilities for each label.
-        y = np.stack(y)[:, :, 1].T if isinstance(y, list) else y
-        return np.reshape(y, (len(x), -1))
+    def scores(method: str, x: np.ndarray) -> np.ndarray:
+        rows = np.full((len(x), model.graph.score_count), np.nan)
+        for row, y in zip(rows, run(method, x), strict=True):
+            if y is not None:
+                # A MultiOutputClassifier gives both classes' probabilities for each label.
+                row[:] = np.stack(y)[:, 0, 1] if isinstance(y, list) else np.ravel(y)[-len(row) :]
+        return rows
 
     def classes(x: np.ndarray) -> np.ndarray:
-        return np.array([model.labels.index(str(y)) for y in estimator.predict(rows(x)).tolist()])
+        taken = run("predict", x)
+        return np.array([np.nan if y is None else model.labels.index(str(y[0])) for y in taken])
 
-    check(model, scores, "scikit-learn", [np.float64])
-    if isinstance(model.graph.kind, Classes):
+    if isinstance(kind, Values):
+        method = "predict"
+    elif model.softmax or (last and last.is_probability):
+        method = "predict_proba"
+    else:
+        method = "decision_function"
+    if isinstance(kind, Classes):
         check(model, classes, "scikit-learn", [np.float64])
+    if not hasattr(estimator, method):
+        check(_deciding(model), partial(scores, "predict"), "scikit-learn", [np.float64])
+    elif not _votes(_final(estimator)):
+        check(model, partial(scores, method), "scikit-learn", [np.float64])
+
+
+def _votes(classifier: Any) -> bool:
+    """Whether it decides by votes between pairs of classes, and reports other scores."""
+    many = hasattr(classifier, "support_vectors_") and len(getattr(classifier, "classes_", ())) > 2
+    return many or isinstance(classifier, multiclass.OneVsOneClassifier)
+
+
+def _table(row: np.ndarray, names: Any) -> Any:
+    return row if names is None else DataFrame(row, columns=names)
+
+
+def _deciding(model: Model) -> Model:
+    """A multi-label model that gives its decisions as its values."""
+    *earlier, last = model.graph.nodes
+    nodes = (*earlier, replace(last, activation=Activation("step")))
+    return replace(model, graph=replace(model.graph, nodes=nodes))

@@ -1,23 +1,25 @@
 """From an ONNX graph to a model that was checked against it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
 
 from sqnet.graph.network import Model
 from sqnet.graph.ops import Unfold
-from sqnet.graph.outputs import MultiLabel, Values
+from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.graph.provenance import Provenance
 from sqnet.importer import checking
 from sqnet.importer.assembling import Result, assemble
-from sqnet.importer.endings import result_of, scores_among
+from sqnet.importer.endings import by_worth, check_one_result, result_of, term_of
 from sqnet.importer.inputs import FIRST, LAST, Port
 from sqnet.importer.parsing import modernise
 from sqnet.importer.refusals import UnsupportedError
 from sqnet.importer.tensors import Tensor
-from sqnet.importer.terms import Affine, Input, Pick, Term, ordered
+from sqnet.importer.terms import Input, Pick, Shares, Term, ordered
 from sqnet.importer.translating import Translation
 
 Walk = Callable[[onnx.ModelProto, Port, Tensor], Translation]
@@ -32,30 +34,40 @@ class Source:
     port: Port
     #: How the input holds a sample.
     x: Tensor
-    #: The output that has the model's result, and what it holds of that.
-    output: str
-    holds: str = "values"
+    #: The outputs to compare with, each with what it holds, as `Tensor.holds` says it.
+    outputs: Mapping[str, str]
+
+    @property
+    def output(self) -> str:
+        """The one that has the model's result."""
+        return next(iter(self.outputs))
+
+    @property
+    def holds(self) -> str:
+        return self.outputs[self.output]
 
     def check(self, model: Model) -> None:
         session, name = checking.runtime(self.proto)
-        batch = self.x.batch
+        for output in self.outputs:
+            run = partial(self._run, session, output, model.labels)
+            checking.check(model, run, name, list(self.port.types.values()), self._precision)
 
-        def run(samples: np.ndarray) -> np.ndarray:
-            results = []
-            for start in range(0, len(samples), batch):
-                rows = np.arange(start, start + batch) % len(samples)
-                values = samples[rows].reshape(batch, -1)[:, self.x.index.ravel()]
-                (y,) = session.run([self.output], self.port.feeds(values))
-                results.append(self._as_rows(y, model.labels))
-            return np.concatenate(results)[: len(samples)]
+    def _run(self, session: Any, output: str, labels: tuple[str, ...], x: np.ndarray) -> np.ndarray:
+        results, batch = [], self.x.batch
+        for start in range(0, len(x), batch):
+            rows = np.arange(start, start + batch) % len(x)
+            values = x[rows].reshape(batch, -1)[:, self.x.index.ravel()]
+            (y,) = session.run([output], self.port.feeds(values))
+            results.append(self._as_rows(y, self.outputs[output], labels))
+        return np.concatenate(results)[: len(x)]
 
-        checking.check(model, run, name, list(self.port.types.values()), self._precision)
-
-    def _as_rows(self, y: np.ndarray, labels: tuple[str, ...]) -> np.ndarray:
-        if self.holds == "class":
+    def _as_rows(self, y: Any, holds: str, labels: tuple[str, ...]) -> np.ndarray:
+        if holds == "class":
             return np.array([labels.index(str(label)) for label in y.ravel().tolist()])
+        if holds == "pairs":
+            return np.stack(y, axis=1)[:, :, 1]
         rows = np.reshape(y, (self.x.batch, -1)).astype(float)
-        return np.exp(rows) if self.holds == "logarithm" else rows
+        return np.exp(rows) if holds == "logarithm" else rows
 
     @property
     def _precision(self) -> float:
@@ -104,14 +116,32 @@ def _read(proto: onnx.ModelProto, port: Port, x: Tensor, walk: Walk) -> tuple[Re
         results = walk(proto, port, x).outputs
     pairs = zip(proto.graph.output, results, strict=True)
     outputs = {output.name: y for output, y in pairs if isinstance(y, Tensor | Term)}
-    name, scores = scores_among(outputs)
-    tensors = [y for y in results if isinstance(y, Tensor)]
-    labels = next((y.labels for y in tensors if y.labels), None)
-    result = result_of(scores, labels, decided=any(y.labels or y.holds == "class" for y in tensors))
-    if proto.producer_name == "skl2onnx" and result.kind is None:
-        # Its classifiers always return their decisions too.
-        result = replace(result, kind=Values() if len(outputs) == 1 else MultiLabel())
-    return result, Source(proto, port, x, name, scores.holds)
+    tensors = {name: y for name, y in outputs.items() if isinstance(y, Tensor)}
+    labels = next((y.labels for y in tensors.values() if y.labels), None)
+    decision = next((name for name, y in tensors.items() if y.holds == "class"), None)
+    from_sklearn = proto.producer_name == "skl2onnx"
+    if not (from_sklearn and outputs):
+        check_one_result(outputs)
+    # skl2onnx's outputs all tell the same, so its decision can stand in for refused scores.
+    errors = []
+    for name in by_worth(outputs):
+        normalised = isinstance(term_of(outputs[name]).op, Shares)
+        try:
+            result = result_of(outputs[name], labels, decided=bool(decision))
+        except UnsupportedError as error:
+            if not from_sklearn:
+                raise
+            errors.append(error)
+            continue
+        if from_sklearn and decision and normalised and not result.softmax:
+            continue  # It has divided margins by their sum, which may reverse their order.
+        if from_sklearn and result.kind is None:
+            result = replace(result, kind=Values() if len(outputs) == 1 else MultiLabel())
+        checked = {name: tensors[name].holds}
+        if decision and isinstance(result.kind, Classes):
+            checked[decision] = "class"
+        return result, Source(proto, port, x, checked)
+    raise errors[0]
 
 
 def _awkwardness(result: Result) -> tuple[int, int]:
@@ -125,12 +155,8 @@ def _unfolded_input(result: Result) -> Term | None:
     """The image that a flat input is reshaped to, unless its values are first treated apart."""
     for unfold in (term for term in ordered(result.term) if isinstance(term.op, Unfold)):
         source = unfold.inputs[0]
-        while isinstance(source.op, Pick) or _is_uniform_line(source):
+        while isinstance(source.op, Pick) or getattr(source.op, "is_uniform", False):
             source = source.inputs[0]
         if isinstance(source.op, Input) and source.shape.size == unfold.shape.size:
             return unfold
     return None
-
-
-def _is_uniform_line(term: Term) -> bool:
-    return isinstance(term.op, Affine) and np.size(term.op.scale) == np.size(term.op.shift) == 1

@@ -10,6 +10,8 @@ from sqnet.graph.ops import Add, Concat, Linear, MaxPool, MeanPool, Mul, Unfold,
 from sqnet.importer.net import Net
 from sqnet.importer.terms import Affine, Term, joined
 
+_RELU = Activation("relu")
+
 
 def drop_identities(net: Net) -> None:
     for term in net.having(Affine):
@@ -58,6 +60,8 @@ def _with_line(net: Net, term: Term, line: Affine) -> Term | None:
             return joined(parts, term.origin) if all(parts) else None
         case Unfold() if line.per_channel:
             line = line.of_channels(count, _unfolded_channels(term))
+        case Activation(ceiling=float(ceiling)) if line.is_uniform and _commutes(line, _RELU):
+            op = replace(op, ceiling=ceiling * np.ravel(line.scale).item())
         case _ if not _commutes(line, op):
             return None
     made = _with_line(net, term.inputs[0], line)

@@ -18,6 +18,7 @@ from sqnet.golden.floating import activate
 from sqnet.graph.activations import Activation, ActivationKind, Curve
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Add, Mul
+from sqnet.importer.rearranging import picked
 from sqnet.importer.terms import Affine, Term
 
 _LOGIC = {"And", "Or", "Xor", "Not"}
@@ -36,6 +37,9 @@ _FAR = 2.0 ** np.arange(3.5, 20)
 GRID = np.concatenate([[-1, 0, 1], np.linspace(-8, 8, 257), _FAR, -_FAR])
 #: How many terms back an activation's argument may lie.
 _REACH = 64
+_PRELU_STEPS = 8
+#: A probability is taken to lie at least this far from 0 and 1, where its logarithm is needed.
+LEAST_PROBABILITY = 1e-6
 _EXACT: tuple[ActivationKind, ...] = ("relu", "sigmoid", "tanh", "sqish", "logsqnl", "step")
 _RELU, _STEP = Activation("relu"), Activation("step")
 #: Names for the curves that exporters spell out in several nodes.
@@ -59,11 +63,11 @@ class Formula:
     function: Callable[..., np.ndarray]
 
     def on(self, values: dict[Term, np.ndarray]) -> np.ndarray:
-        """Its result where its terms have ``values``. Its constants must be single numbers."""
+        """Its result where its terms have ``values``. Constants may differ by channel."""
         operands: list[Any] = []
         for position, x in enumerate(self.operands):
             if x is not None:
-                x = values[x] if isinstance(x, Term) else x.reshape(())
+                x = values[x] if isinstance(x, Term) else x.squeeze()
                 is_truth = self.kind in _LOGIC or (self.kind, position) == ("Where", 0)
                 x = x.astype(bool if is_truth else float)
             operands.append(x)
@@ -94,7 +98,7 @@ class Lowering:
 
     def __call__(self, term: Term) -> Term:
         if not term.curves:
-            return _combination(term)
+            return _as_prelu(term) or _combination(term)
         return self._exactly(term) or self._curve(term)
 
     def _recognised(self, term: Term) -> Term | None:
@@ -112,20 +116,52 @@ class Lowering:
     def _curve(self, term: Term) -> Term:
         root, values = next(iter(term.curves.items()))
 
-        def function(x: np.ndarray) -> np.ndarray:
-            known = {root: x}
-
-            def value(step: Term) -> np.ndarray:
-                if step not in known:
-                    known[step] = step.op.on({source: value(source) for source in step.inputs})
-                return known[step]
-
-            return value(term)
-
+        if not np.isfinite(values).any():
+            raise InputError("it gives NaN or infinity for every value, or it divides by zero")
         key = values.tobytes()
         if key not in self._sampled:
-            self._sampled[key] = Curve.sampled(_name(term, root, values), function)
+            self._sampled[key] = Curve.sampled(
+                _name(term, root, values), lambda x: _value(term, {root: x})
+            )
         return root.then(Activation("curve", curve=self._sampled[key]), term.origin)
+
+
+def _value(term: Term, known: dict[Term, np.ndarray]) -> np.ndarray:
+    """Of formulas on the terms that are ``known``, which gains those on the way."""
+    if term not in known:
+        known[term] = term.op.on({x: _value(x, known) for x in term.inputs})
+    return known[term]
+
+
+def _as_prelu(term: Term) -> Term | None:
+    """A slope for each channel, however that is spelled. Keras takes five nodes."""
+    steps = [term]
+    # Walk back through the latest formulas, until every path has come from one term.
+    sources = set(term.inputs)
+    while len(sources) > 1 and len(steps) < _PRELU_STEPS:
+        last = [x for x in sources if isinstance(x.op, Formula)]
+        last = [x for x in last if not any(_follows(other, x) for other in sources)]
+        if not last:
+            return None
+        steps += last
+        sources = sources.difference(last).union(*(x.inputs for x in last))
+    constants = [x for step in steps for x in step.op.operands if isinstance(x, np.ndarray)]
+    if len(sources) > 1 or len(term.inputs) < 2 or any(x.shape[:2] != (1, 1) for x in constants):
+        return None
+    (root,) = sources
+    z = GRID[:, None]
+    y = _value(term, {root: z}) * np.ones(term.shape.channels)
+    slopes = -y[0]
+    if not np.allclose(y, np.where(z < 0, z * slopes, z), rtol=1e-6):
+        return None
+    return root.then(Activation("leaky_relu", tuple(slopes.tolist())), term.origin)
+
+
+def _follows(term: Term, earlier: Term, steps: int = _PRELU_STEPS) -> bool:
+    """Whether a few formulas lead from ``earlier`` to ``term``."""
+    if not steps or not isinstance(term.op, Formula):
+        return False
+    return any(x is earlier or _follows(x, earlier, steps - 1) for x in term.inputs)
 
 
 def _name(term: Term, root: Term, values: np.ndarray) -> str:
@@ -139,6 +175,19 @@ def _name(term: Term, root: Term, values: np.ndarray) -> str:
 
 def curve(name: str, function: Callable[[np.ndarray], np.ndarray]) -> Activation:
     return Activation("curve", curve=Curve.sampled(name, function))
+
+
+def softmax(logits: Term, origin: str) -> Term:
+    """``exp(z - log(sum(exp(z))))``, with the sum taken by softplus so that no value is large."""
+    calculate, softplus = _Arithmetic(origin), curve("softplus", lambda z: np.logaddexp(0, z))
+    total, *others = (picked(logits, np.array([i]), origin) for i in range(logits.shape.channels))
+    for logit in others:
+        total = calculate.sum(total, calculate.difference(logit, total).then(softplus))
+    return calculate.difference(logits, total).then(curve("exp", lambda z: np.exp(z.clip(max=0))))
+
+
+def logarithm() -> Activation:
+    return curve("log", lambda p: np.log(p.clip(LEAST_PROBABILITY)))
 
 
 def quotient(a: Term | np.ndarray, b: Term, origin: str) -> Term:

@@ -4,9 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sqnet.graph.activations import Activation
 from sqnet.graph.ops import Linear, MeanPool, Mul, Unfold, Upsample, Window
 from sqnet.importer.limits import MAX_WEIGHTS, within
-from sqnet.importer.terms import Padding, Term
+from sqnet.importer.terms import Padding, Term, dense
+
+
+def pair_signs(classes: int) -> np.ndarray:
+    """(pairs, classes): −1 for the first class of each pair, and 1 for the second."""
+    first, second = np.triu_indices(classes, 1)
+    return np.eye(classes)[second] - np.eye(classes)[first]
+
+
+def votes(leads: Term, classes: int) -> Term:
+    """How many of its pairs each class wins, where ``leads`` are those of each second class."""
+    signs = pair_signs(classes)
+    return leads.then(Activation("step")).then(dense(signs, (signs < 0).sum(axis=0)))
 
 
 def border_mean(term: Term, window: Window, counted: tuple[int, ...], origin: str) -> Term:

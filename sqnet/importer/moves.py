@@ -113,6 +113,9 @@ def _cropped(net: Net, term: Term, pads: tuple[int, ...]) -> Term | None:
             strides = op.window.stride * 2
             window = _widened(op.window, [pad * n for pad, n in zip(pads, strides, strict=True)])
             return term.inputs[0].then(replace(op, window=window), term.origin)
+        case Padding() if max(op.pads) <= 0:
+            both = _widened(Window(pads=op.pads), pads).pads
+            return _cropped(net, term.inputs[0], both) or term.inputs[0].then(Padding(both))
         case Activation() | Affine(per_channel=True):
             made = _cropped(net, term.inputs[0], pads)
             return made and made.then(op, term.origin)

@@ -11,6 +11,8 @@ from onnx import external_data_helper, inliner, version_converter
 
 from sqnet.graph.errors import InputError
 from sqnet.importer.limits import MAX_BYTES, MAX_NODES, MAX_WEIGHTS, within
+from sqnet.importer.operators import Call
+from sqnet.importer.refusals import UnsupportedError
 
 _OLDEST_OPSET = 13
 
@@ -70,6 +72,8 @@ def modernise(proto: onnx.ModelProto) -> onnx.ModelProto:
     outputs = [onnx.helper.make_empty_tensor_value_info(y.name) for y in proto.graph.output]
     proto.graph.ClearField("output")
     proto.graph.ClearField("value_info")
+    _spell_out_erfc(proto.graph)
+    _refuse_unregistered(proto.graph)
     onnx.checker.check_model(proto)
     proto.graph.output.extend(outputs)
     proto = inliner.inline_local_functions(proto) if proto.functions else proto
@@ -77,3 +81,20 @@ def modernise(proto: onnx.ModelProto) -> onnx.ModelProto:
     if 0 < opset < _OLDEST_OPSET:
         return version_converter.convert_version(proto, _OLDEST_OPSET)
     return proto
+
+
+def _spell_out_erfc(graph: onnx.GraphProto) -> None:
+    """TensorFlow's exporter writes Keras's GELU with an Erfc, which ONNX does not have."""
+    for node in [node for node in graph.node if node.op_type == "Erfc"]:
+        (x,), (y,) = node.input, node.output
+        one = onnx.helper.make_node("Constant", [], [f"{y}:one"], value_float=1.0)
+        graph.node.extend([one, onnx.helper.make_node("Erf", [x], [f"{y}:erf"])])
+        node.CopyFrom(onnx.helper.make_node("Sub", [f"{y}:one", f"{y}:erf"], [y], node.name))
+    _sort(graph)
+
+
+def _refuse_unregistered(graph: onnx.GraphProto) -> None:
+    standard = (node for node in graph.node if not node.domain)
+    if unknown := [Call(node, {}).origin for node in standard if not onnx.defs.has(node.op_type)]:
+        reason = "ONNX has no such operator, so the exporter failed to convert it"
+        raise UnsupportedError([(origin, reason) for origin in unknown])

@@ -19,6 +19,8 @@ from sqnet.importer.terms import Padding, Term, depthwise
 _MAX_DETOUR = 4
 #: The most neighbours that are blended in. Each costs three layers.
 _MAX_NEIGHBOURS = 16
+#: A weight that is only the rounding of float32.
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,17 @@ class Sampling:
         share = positions - below
         sources = np.stack([below, above], axis=1).astype(np.int64)
         return cls(sources, np.stack([1 - share, share], axis=1))
+
+    @classmethod
+    def of(cls, sources: np.ndarray, weights: np.ndarray) -> "Sampling":
+        """From weights of any sum."""
+        if (sources == sources[:, :1]).all():
+            return cls.nearest(sources[:, 0])
+        return cls(sources.astype(np.int64), weights / weights.sum(axis=1, keepdims=True))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Along the first axis of ``x``."""
+        return np.einsum("rt,rt...->r...", self.weights, x[self.sources])
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -127,7 +140,7 @@ def _fixed_filter(sampling: Sampling, size: int) -> _Filter | None:
     ratios = {(1, 1), (1, step), (round(length / size), 1)}
     ratios |= {(factor, round(factor * size / length)) for factor in range(1, _MAX_DETOUR + 1)}
     probe = np.random.default_rng(0).random(size)
-    wanted = (sampling.weights * probe[sampling.sources]).sum(axis=1)
+    wanted = sampling.apply(probe)
     for factor, stride in sorted(ratios):
         if min(factor, stride) < 1 or math.gcd(factor, stride) > 1:
             continue
@@ -138,7 +151,7 @@ def _fixed_filter(sampling: Sampling, size: int) -> _Filter | None:
         weights = np.where((taps >= 0) & (taps < size * factor), kernel, 0)
         sums = (weights * probe.take(taps // factor, mode="clip")).sum(axis=1)
         cover = weights.sum(axis=1)
-        if cover.min() > 0 and np.allclose(sums / cover, wanted, rtol=0, atol=1e-9):
+        if cover.min() > 0 and np.allclose(sums / cover, wanted, rtol=0, atol=_NEGLIGIBLE):
             return _Filter(factor, stride, start, kernel, 1 / cover)
     return None
 
@@ -158,7 +171,7 @@ def _kernel(sampling: Sampling, size: int, factor: int, stride: int) -> tuple[in
     taps, first = np.unique((boundaries * factor - firsts)[inner], return_index=True)
     span = np.arange(taps[0] - 1, taps[-1] + 2)
     kernel = np.diff(np.interp(span, taps, sums[inner][first], left=0, right=1))
-    used = np.flatnonzero(np.abs(kernel) > 1e-9)
+    used = np.flatnonzero(np.abs(kernel) > _NEGLIGIBLE)
     return int(span[used[0]]), kernel[used[0] : used[-1] + 1]
 
 
@@ -201,6 +214,6 @@ def _neighbours(
     centres = (sampling.sources * sampling.weights).sum(axis=1)
     start = round(float(np.median((centres + 0.5) * factor - 0.5 - firsts)))
     distances = sampling.sources - ((firsts + start) // factor)[:, None]
-    used = np.unique(distances[(distances != 0) & (sampling.weights > 1e-9)])
+    used = np.unique(distances[(distances != 0) & (np.abs(sampling.weights) > _NEGLIGIBLE)])
     gates = {int(d): (sampling.weights * (distances == d)).sum(axis=1) for d in used}
     return factor, stride, start, gates

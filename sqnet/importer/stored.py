@@ -73,7 +73,9 @@ def _checked(model: Model, proto: onnx.ModelProto) -> Model:
     port = Port.of(proto)
     _, x = port.reading(model.graph.input_shape, model.info.layout or FIRST)
     # The file takes the graph's own inputs, after the host has chosen its columns.
-    Source(proto, port, x, proto.graph.output[0].name).check(replace(model, reader=Reader()))
+    Source(proto, port, x, {proto.graph.output[0].name: "values"}).check(
+        replace(model, reader=Reader())
+    )
     return model
 
 

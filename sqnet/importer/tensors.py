@@ -34,8 +34,9 @@ class Tensor:
     #: The size of the first axis, which ``index`` has as 1.
     batch: int = 1
     labels: tuple[str, ...] | None = None
-    #: What ONNX holds here: the term's values, their logarithm or the winning class.
-    holds: Literal["values", "logarithm", "class"] = "values"
+    #: What ONNX holds here: the term's values, their logarithm, the winning class, or for each
+    #: value p a tensor of the pair [1 − p, p].
+    holds: Literal["values", "logarithm", "class", "pairs"] = "values"
     #: The node that last moved its values, which a layer that does so in earnest is named after.
     mover: str = ""
 
@@ -80,6 +81,11 @@ class Tensor:
             raise LayoutError("it mixes the samples of a batch")
         return moved
 
+    def refuse_batch(self, axes: Collection[int]) -> None:
+        """For a node that works along ``axes``."""
+        if self.batch > 1 and 0 in axes:
+            raise LayoutError("it mixes the samples of a batch")
+
     def varying(self, axes: Sequence[int]) -> list[bool]:
         """Whether the term's row, its column and its channel change along ``axes``."""
         corner = tuple(slice(None) if axis in axes else 0 for axis in range(self.rank))
@@ -112,6 +118,8 @@ class Tensor:
         free = [axis for axis in range(first, self.rank) if axis not in spatial]
         along = [axis for axis in free if self.varying([axis])[2]]
         single = [axis for axis in free if self.index.shape[axis] == 1]
+        if len(along) > 1 and self.rank == 4 and {1, 3} <= set(free):
+            return min((1, 3), key=lambda axis: self.index.shape[axis])
         if along or single:
             return (along or single)[0]
         return free[0] if self.rank - first > 2 and free else None

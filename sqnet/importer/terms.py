@@ -42,12 +42,19 @@ class Input:
     """The model's input."""
 
 
+@dataclass(frozen=True)
 class Softmax:
-    """Over the channels. It can only end a model."""
+    """Over the channels. At the end of a model it is the host's."""
+
+    #: Whether it may be built elsewhere too, as over the few classes of an ensemble's member.
+    anywhere: bool = False
 
 
+@dataclass(frozen=True)
 class Shares:
-    """Each channel over the sum of them all."""
+    """Each channel over the sum of them all, or of their ``magnitudes``."""
+
+    magnitudes: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,10 @@ class Affine:
         """Whether every pixel is treated alike."""
         rows, columns, _ = np.broadcast(self.scale, self.shift, np.ones((1, 1, 1))).shape
         return rows == columns == 1
+
+    @property
+    def is_uniform(self) -> bool:
+        return np.size(self.scale) == np.size(self.shift) == 1
 
     @property
     def is_identity(self) -> bool:

@@ -12,6 +12,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from sqnet.graph.activations import Activation
+from sqnet.graph.ops import Shape
 from sqnet.importer import formulas
 from sqnet.importer.limits import MAX_WEIGHTS, within
 from sqnet.importer.rearranging import picked
@@ -41,13 +42,16 @@ def refused(step: Any, x: Term, reason: str) -> Term:
     return x.then(Refused(reason), type(step).__name__)
 
 
+def as_taken_by(step: Any, x: Term) -> Term:
+    """After a refusal the columns are unknown, and only the kind of each step can be judged."""
+    count = getattr(step, "n_features_in_", x.shape.channels)
+    return x if count == x.shape.channels else Term(Refused(""), [x], Shape(1, 1, count))
+
+
 def transformed(step: Any, x: Term) -> Term:
     """``step.transform(x)``."""
+    x = as_taken_by(step, x)
     name, count = type(step).__name__, x.shape.channels
-    # After a refusal the columns are unknown, and only the kind of each step can be judged.
-    if getattr(step, "n_features_in_", count) != count:
-        count = step.n_features_in_
-        x = Term(Refused(""), [x], x.shape._replace(channels=count))
     match step:
         case None | "passthrough" | preprocessing.FunctionTransformer(func=None):
             return x

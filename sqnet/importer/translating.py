@@ -13,6 +13,7 @@ from sqnet.importer import refusals
 from sqnet.importer.endings import term_of
 from sqnet.importer.inputs import Port
 from sqnet.importer.limits import MAX_VALUES, within
+from sqnet.importer.mixtures import mixed, settled
 from sqnet.importer.operators import OPERATORS, Call
 from sqnet.importer.operators.layout import check_growth
 from sqnet.importer.rearranging import places
@@ -23,6 +24,8 @@ _UNKNOWN = Shape(1, 1, 1)
 _REASONS = {
     **dict.fromkeys(("LSTM", "GRU", "RNN", "Loop", "Scan"), refusals.RECURRENT),
     "Attention": refusals.ATTENTION,
+    # These are only given data where a refusal has left a shape unknown.
+    **dict.fromkeys(("ConstantOfShape", "Range"), ""),
 }
 
 
@@ -48,7 +51,7 @@ class Translation:
         for position, node in enumerate(graph.node):
             call, operands = Call(node, self.opsets), [self.values[name] for name in node.input]
             try:
-                results, reason = self.apply(call, operands), "only its first output is supported"
+                results, reason = self.step(call, operands), "only its first output is supported"
             except (ValueError, IndexError) as error:
                 # After a refusal, shapes and layouts are guesses, so their faults mean nothing.
                 guessed = self.failed and type(error) is not InputError
@@ -64,7 +67,13 @@ class Translation:
             if graph is self.proto.graph and not self.branches:
                 for name in {name for name in node.input if last_use[name] == position} - kept:
                     self.values[name] = None
-        return [self.values[output.name] for output in graph.output]
+        return [settled(self.values[output.name]) for output in graph.output]
+
+    def step(self, call: Call, operands: list[Any]) -> list[Any]:
+        if mixture := mixed(call, operands):
+            return [mixture]
+        operands[:] = map(settled, operands)
+        return self.apply(call, operands)
 
     def apply(self, call: Call, operands: list[Any]) -> list[Any]:
         data = _data(operands)

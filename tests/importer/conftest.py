@@ -3,8 +3,10 @@ import onnx
 import onnxruntime
 import pytest
 
+from sqnet.driver.columns import from_array
 from sqnet.golden import floating
 from sqnet.importer.loading import load_model
+from sqnet.running import outputs
 
 
 @pytest.fixture(scope="session")
@@ -40,11 +42,26 @@ def imported(onnx_file):
         session = onnxruntime.InferenceSession(path)
         shape = [size if isinstance(size, int) else 5 for size in session.get_inputs()[0].shape]
         x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
-        expected = session.run(None, {"x": x})[0].reshape(len(x), -1)
-        if x.ndim == 4 and model.info["layout"] == "channels_first":
-            x = x.transpose(0, 2, 3, 1)
-        x = model.standardise(x.reshape(-1, *model.graph.input_shape))
-        np.testing.assert_allclose(floating.run(model.graph, x)[1], expected, 1e-4, 1e-4)
+        expected = session.run(None, {"x": x})[0]
+        if x.ndim > 1 and model.info.layout == "channels_first" and model.graph.input_shape.pixels > 1:
+            x = x.reshape(len(x), model.graph.input_shape.channels, -1).swapaxes(1, 2)
+        x = from_array(x, model.reader).reshape(-1, *model.graph.input_shape)
+        scores = floating.run(model.graph, model.standardise(x))[1]
+        got = model.in_source_layout(outputs(model, None, scores).scores)
+        if model.graph.output_shape.pixels > 1:
+            assert got.shape == expected.shape
+        np.testing.assert_allclose(got.reshape(expected.shape), expected, 1e-4, 1e-4)
         return model
 
     return run
+
+
+@pytest.fixture(scope="session")
+def layers():
+    """A model's layers, without their numbers: ``"conv:relu pool dense"``."""
+
+    def describe(node):
+        stem = node.name.rstrip("0123456789")
+        return f"{stem}:{node.activation.name}" if node.activation else stem
+
+    return lambda model: " ".join(map(describe, model.graph.nodes))

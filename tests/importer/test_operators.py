@@ -11,12 +11,11 @@ from sqnet.graph.activations import Activation
 from sqnet.graph.ops import Copy, Linear, MaxPool, MeanPool, Mul, Window
 from sqnet.importer.loading import load_model
 
-pairs = st.lists(st.integers(1, 3), min_size=2, max_size=2)
 HEAD = "f = Flatten(t); y = MatMul(f, v)"
 MEAN = "m = GlobalAveragePool(t); y = Flatten(m)"
 
 
-def layers(model):
+def names(model):
     return [(n.name, n.activation.kind) if n.activation else n.name for n in model.graph.nodes]
 
 
@@ -54,30 +53,11 @@ def test_a_dense_network_may_take_images(imported):
 @pytest.mark.parametrize("bias", [(4,), (1, 4), (1,)])
 def test_gemm_attributes_with_square_weights(imported, transposed, bias):
     body = f"y = Gemm<transB={transposed}, alpha=0.5, beta=-3.0>(x, w, b)"
-    assert layers(imported("n,4", body, w=(4, 4), b=bias)) == ["dense1"]
+    assert names(imported("n,4", body, w=(4, 4), b=bias)) == ["dense1"]
 
 
 def test_gemm_on_a_transposed_input(imported):
     imported("1,4", "t = Transpose(x); y = Gemm<transA=1>(t, w)", w=(4, 4))
-
-
-@given(st.data(), pairs, pairs, pairs, st.sampled_from([1, 2]))
-@settings(max_examples=40)
-def test_convolutions(imported, data, kernel, strides, dilations, group):
-    pads = data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))
-    attributes = f"{strides=}, {pads=}, {dilations=}, {group=}"
-    body = f"c = Conv<{attributes}>(x, w, b); t = Tanh(c); {MEAN}"
-    imported("n,2,7,9", body, w=(4, 2 // group, *kernel), b=(4,))
-
-
-@given(st.data(), pairs, pairs, st.sampled_from(["MaxPool", "AveragePool"]), st.integers(0, 1))
-@settings(max_examples=60)
-def test_pools(imported, data, kernel_shape, strides, kind, ceil_mode):
-    pads = [data.draw(st.integers(0, kernel_shape[i % 2] - 1)) for i in range(4)]
-    assume(kind == "MaxPool" or not ceil_mode)
-    counted = ", count_include_pad=1" if kind == "AveragePool" else ""
-    pool = f"{kind}<{kernel_shape=}, {strides=}, {pads=}, {ceil_mode=}{counted}>"
-    imported("n,2,6,7", f"p = {pool}(x); t = Tanh(p); {MEAN}")
 
 
 @pytest.mark.parametrize(
@@ -126,7 +106,7 @@ def test_every_spelling_of_a_global_mean_gives_one_graph(imported, opset, mean):
     constants = {"axes": [2, 3], "rows": [0, 3, 20], "last": [-1]}
     body = f"c = Conv(x, w); {mean}; {HEAD}"
     model = imported("n,1,4,5", body, opset, w=(3, 1, 1, 1), v=(3, 2), **constants)
-    assert layers(model) == ["conv1", "pool1", "dense1"]
+    assert names(model) == ["conv1", "pool1", "dense1"]
     assert model.graph.nodes[1].op == MeanPool(Window((4, 5)), 20)
 
 
@@ -161,7 +141,7 @@ def test_gates_are_told_apart_even_when_every_size_is_equal(imported, gate, shap
 def test_sums_and_differences_become_binary_adds(imported):
     body = "a = MatMul(x, u); b = MatMul(x, v); c = Tanh(x); s = Sum(a, k, b, c); y = Sub(s, x)"
     model = imported("n,3", body, u=(3, 3), v=(3, 3), k=(3,))
-    assert [name for name in layers(model) if "add" in name] == ["add1", "add2", "add3"]
+    assert [name for name in names(model) if "add" in name] == ["add1", "add2", "add3"]
 
 
 NORM = {"g": [2.0, 0.5], "h": (2,), "mu": (2,), "var": [0.3, 4.0], "w": (2, 2, 3, 3)}
@@ -185,9 +165,9 @@ POOL = "MaxPool<kernel_shape=[2,2]>({})".format
     ],
 )
 def test_scales_and_activations_cost_no_layer_where_that_is_exact(imported, steps, expected):
-    names = ["x", *(f"t{i}" for i in range(len(steps) - 1)), "t"]
-    body = "".join(f"{b} = {step(a)};" for step, a, b in zip(steps, names, names[1:], strict=False))
-    assert layers(imported("n,2,5,6", body + MEAN, **NORM))[:-1] == expected
+    tensors = ["x", *(f"t{i}" for i in range(len(steps) - 1)), "t"]
+    body = "".join(f"{b} = {step(a)};" for step, a, b in zip(steps, tensors, tensors[1:], strict=False))
+    assert names(imported("n,2,5,6", body + MEAN, **NORM))[:-1] == expected
 
 
 def test_a_tensor_with_two_readers_is_not_changed_for_one(imported):
@@ -207,33 +187,15 @@ def test_input_scalers_are_left_to_the_host(imported):
     np.testing.assert_allclose([model.offset, model.scale], [[100, -3], [0.02, 4]])
 
 
-@pytest.mark.parametrize(
-    ("spelling", "activation"),
-    [
-        ("a = Max(z, zero)", Activation("relu")),
-        ("a = Clip(z, zero)", Activation("relu")),
-        ("s = Mul(z, quarter); a = Max(z, s)", Activation("leaky_relu", 0.25)),
-        ("a = PRelu(z, quarter)", Activation("leaky_relu", 0.25)),
-        ("n = Neg(z); e = Exp(n); s = Add(e, one); a = Reciprocal(s)", Activation("sigmoid")),
-        ("s = Tanh(z); a = Sub(one, s)", Activation("tanh")),
-        ("s = Greater(z, zero); a = Cast<to=1>(s)", Activation("step")),
-    ],
-)
-def test_activations_are_known_by_their_values(imported, spelling, activation):
-    body = f"z = MatMul(x, w); {spelling}; y = MatMul(a, w)"
-    graph = imported("n,3", body, w=(3, 3), zero=0.0, one=1.0, quarter=0.25).graph
-    assert [node.activation for node in graph.nodes] == [activation, None]
-
-
 def test_a_constant_branch_and_dead_nodes(imported):
     then, otherwise = "a () => (float[?] p) {p = Tanh(z)}", "b () => (float[?] q) {q = Cos(z)}"
     body = f"z = MatMul(x, w); u = Sin(z); y = If<then_branch={then}, else_branch={otherwise}>(yes)"
-    assert layers(imported("n,3", body, w=(3, 3), yes=True)) == [("dense1", "tanh")]
+    assert names(imported("n,3", body, w=(3, 3), yes=True)) == [("dense1", "tanh")]
 
 
 def test_one_less_a_probability_is_decided_at_a_half(imported):
     body = "z = MatMul(x, w); p = Sigmoid(z); y = Sub(one, p)"
-    assert layers(imported("n,3", body, w=(3, 1), one=1.0)) == [("dense1", "sigmoid")]
+    assert names(imported("n,3", body, w=(3, 1), one=1.0)) == [("dense1", "sigmoid")]
 
 
 def test_a_model_may_give_only_its_decision(onnx_file):

@@ -8,7 +8,7 @@ import pytest
 
 import sqnet
 from sqnet.graph.errors import InputError
-from sqnet.importer import files, operators
+from sqnet.importer import operators, parsing
 from sqnet.importer.loading import load_model
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -21,23 +21,38 @@ def refusal(source):
     return str(caught.value)
 
 
-def test_both_unsupported_operators_are_named_and_nothing_is_written(sqnet_cli, tmp_path):
+def test_an_unsupported_operator_is_named_and_nothing_is_written(sqnet_cli, tmp_path):
     model = MODELS / "unsupported_ops.onnx"
     error = sqnet_cli("generate", model, "--data", "wbc", "-o", tmp_path / "out", status=2).stderr
-    assert "ConvTranspose '/0/" in error and "InstanceNormalization '/1/" in error
+    assert "InstanceNormalization '/1/" in error and "ConvTranspose" not in error
     assert not list(tmp_path.iterdir())
 
 
 def test_problems_of_every_kind_are_named_at_once(onnx_file):
     body = (
-        "a = Elu(x); b = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a); c = Conv(b, w);"
-        "d = Clip(c, zero, six); e = Conv(d, bad); t = Elu(e)" + MEAN
+        'a = LpNormalization(x); b = Resize<mode="cubic">(a, , twice); c = Conv(b, w);'
+        "d = Softmax<axis=1>(c); e = Conv(d, bad); t = LpNormalization(e)" + MEAN
     )
-    bad = np.full((2, 2, 1, 1), np.nan)
-    message = refusal(onnx_file("n,1,5,5", body, w=(2, 1, 1, 1), zero=0.0, six=6.0, bad=bad))
-    for named in ("Elu 'a', Elu 't'", "AveragePool 'b'", "Clip 'd'", "Conv 'e'"):
+    constants = {"w": (2, 1, 1, 1), "twice": [1.0, 1, 2, 2], "bad": np.full((2, 2, 1, 1), np.nan)}
+    message = refusal(onnx_file("n,1,5,5", body, **constants))
+    for named in ("LpNormalization 'a', LpNormalization 't'", "Resize 'b'", "Softmax 'd'", "Conv 'e'"):
         assert named in message
     assert "Conv 'c'" not in message
+
+
+def test_recurrence_attention_and_a_second_input_are_named_in_one_message(onnx_file):
+    body = (
+        "s = Transpose<perm=[1,0,2]>(x); r = GRU<hidden_size=3>(s, w, w); q = Reshape(r, rows);"
+        "k = Transpose<perm=[0,2,1]>(q); a = MatMul(q, k); f = Flatten(a); d = MatMul(f, v);"
+        "y = Add(d, age)"
+    )
+    proto = onnx.load(path := onnx_file("n,4,3", body, w=(1, 9, 3), rows=[-1, 4, 3], v=(16, 1)))
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("age", 1, ["n", 1]))
+    onnx.save(proto, path)
+    lines = refusal(path).splitlines()[1:]
+    causes = ["GRU 'r': recurrent", "MatMul 'a': attention", "input 'age' of Add 'y': a model takes one"]
+    assert len(lines) == 3
+    assert all(any(line.strip().startswith(cause) for line in lines) for cause in causes)
 
 
 @pytest.mark.parametrize(
@@ -46,54 +61,39 @@ def test_problems_of_every_kind_are_named_at_once(onnx_file):
         ("n,1,rows,5", "t = Relu(x)" + MEAN, "dimension 2 (rows)"),
         ("n,1,2,2,2", "t = Relu(x)" + MEAN, "5 dimensions"),
         ("n,1,90000,90000", "t = Relu(x)" + MEAN, "the limit is"),
-        ("n,2,5,5", "y = Relu(x)", "vector of scores"),
-        ("n,2,5,5", 'p = Pad<mode="reflect">(x, pads); t = Conv(p, k)' + MEAN, "reflect"),
-        ("n,2,5,5", "p = Pad(x, pads, six); t = Conv(p, k)" + MEAN, "pad with zeros"),
-        ("n,2,5,5", "p = Pad(x, pads); t = MaxPool<kernel_shape=[2,2]>(p)" + MEAN, "never win"),
-        ("n,2,5,5", "t = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x)" + MEAN, "dilated"),
-        ("n,2,5", "t = MaxPool<kernel_shape=[2]>(x)" + MEAN, "1-D"),
-        (
-            "n,2,5,5",
-            "t = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1,"
-            "count_include_pad=1>(x)" + MEAN,
-            "divisor",
-        ),
-        (
-            "n,2,5,5",
-            "c = Conv(x, k); s = Transpose<perm=[0,1,3,2]>(c); t = Add(c, s)" + MEAN,
-            "laid out alike",
-        ),
-        ("n,2,5,5", "c = Conv(x, k); t = Mul(c, mask)" + MEAN, "differs between pixels"),
-        ("n,2,5,5", "t = Concat<axis=1>(x, x)" + MEAN, "joining"),
-        ("n,2,5,5", "c = Conv(x, one); t = Sigmoid(c)" + MEAN, "never negative"),
-        (
-            "n,4",
-            "r = Reshape(x, image); t = MaxPool<kernel_shape=[2,2]>(r)" + MEAN,
-            "needs an image",
-        ),
-        ("n,2,5,5", "c = Conv(x, one); s = Tanh(c); t = Sub(six, s)" + MEAN, "never negative"),
+        ("n,2,5,5", "y = Resize(x, , vast)", "the limit is"),
+        ("n,2,5,5", "y = Tile(x, many)", "the limit is"),
+        ("n,2,5,5", "y = Pad(x, wide)", "the limit is"),
+        ("n,2,5,5", "y = ConvTranspose<strides=[90000,90000]>(x, k)", "the limit is"),
+        ("n,2,5,5", "p = Pad(x, pads, lowest); y = Conv(p, k)", "only a max-pool"),
+        ("n,2,5,5", "c = Conv(x, k); y = ArgMax<axis=1>(c)", "ArgMax 'y': it gives a class for"),
+        ("n,2,5,5", "c = Conv(x, k); y = Pow(c, x)", "Pow 'y'"),
         ("n,4", "s = Softmax(x); y = MatMul(s, w)", "only at the end"),
-        ("n,4", "s = MatMul(x, w); y = Softmax<axis=0>(s)", "final vector"),
+        ("n,4", "s = MatMul(x, w); y = Softmax<axis=0>(s)", "never changes"),
         ("n,4", "s = MatMul(x, w); y = Div(s, zero)", "divides by zero"),
         ("n,4", "y = Dropout(x, zero, yes)", "training mode"),
-        ("n,4", "y = Gather<axis=1>(x, first)", "part of a tensor"),
+        ("n,4", "y = Identity(x)", "no layers"),
+        ("n,4", "y = Mystery(x)", "Mystery 'y': ONNX has no such operator"),
+        ("n,4", "a = Relu(b); b = Relu(a); y = Add(x, a)", "needs its own result"),
         ("n,4", "y = MatMul(x, mask)", "do not suit"),
         ("n,4", "y = Identity(w)", "depends on its input"),
         ("n,4", "c = ConstantOfShape(huge); y = Add(x, c)", "the limit is"),
         ("4,4", "y = Gemm<transA=1>(x, w)", "mixes the samples"),
+        ("4,4", "r = Relu(x); y = Concat<axis=0>(x, r)", "mixes the samples"),
         ("4,4", "y = MatMul(w, x)", "first operand"),
     ],
 )
 def test_graphs(onnx_file, shape, body, cause):
-    constants = {"k": (2, 2, 1, 1), "one": (1, 2, 1, 1), "w": (4, 4), "mask": (5, 5), "yes": True}
-    constants |= {"pads": [0, 0, 1, 1] * 2, "image": [-1, 1, 2, 2], "huge": [10**6] * 2}
-    assert cause in refusal(onnx_file(shape, body, zero=0.0, six=6.0, first=[0], **constants))
+    constants = {"k": (2, 2, 1, 1), "w": (4, 4), "mask": (5, 5), "yes": True, "lowest": -np.inf}
+    constants |= {"pads": [0, 0, 1, 1] * 2, "wide": [0, 0, 10**5, 10**5] * 2, "huge": [10**6] * 2}
+    constants |= {"vast": [1.0, 1, 1e5, 1e5], "many": [1, 1, 10**5, 10**5]}
+    assert cause in refusal(onnx_file(shape, body, zero=0.0, **constants))
 
 
-def test_outputs(onnx_file):
-    body = "y = MatMul(x, w); p = Softmax(y); h = Tanh(x)"
-    assert load_model(onnx_file("n,3", body, outputs="y p", w=(3, 3))).softmax
-    assert "('y', 'h')" in refusal(onnx_file("n,3", body, outputs="y h", w=(3, 3)))
+@pytest.mark.parametrize("second", ["h = Tanh(x)", "p = Sigmoid(y); h = Greater(p, low)"])
+def test_outputs_that_tell_different_things(onnx_file, second):
+    path = onnx_file("n,3", f"y = MatMul(x, w); {second}", outputs="y h", w=(3, 3), low=0.2)
+    assert "('y', 'h')" in refusal(path)
 
 
 def test_opsets(onnx_file):
@@ -108,10 +108,7 @@ def test_constants_that_keras_left_out_are_named():
 
 
 def test_a_misread_model_is_caught_by_the_runtime(monkeypatch, onnx_file):
-    def forgetful(call, x, weight):
-        return operators.OPERATORS["MatMul"](call, x, weight)
-
-    monkeypatch.setitem(operators.OPERATORS, "Gemm", forgetful)
+    monkeypatch.setitem(operators.OPERATORS, "Gemm", operators.OPERATORS["MatMul"])
     path = onnx_file("n,3", "y = Gemm<alpha=1.01>(x, w)", w=(3, 3))
     assert "differs from onnxruntime" in refusal(path)
 
@@ -137,7 +134,7 @@ def test_files_that_are_not_models(tmp_path, monkeypatch):
     assert "wbc" in refusal("no-such-model")
     assert "is a folder" in refusal(tmp_path)
     assert "not a dict" in refusal({})
-    monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    monkeypatch.setattr(parsing, "MAX_BYTES", 1000)
     assert "the limit is 1,000" in refusal(MODELS / "wbc_skl2onnx.onnx")
 
 

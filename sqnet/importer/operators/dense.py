@@ -11,9 +11,8 @@ from sqnet.importer.limits import MAX_WEIGHTS, within
 from sqnet.importer.operators.calls import Call, operator
 from sqnet.importer.operators.elementwise import affine
 from sqnet.importer.rearranging import places
-from sqnet.importer.refusals import LayoutError
 from sqnet.importer.tensors import Tensor
-from sqnet.importer.terms import Affine, Term
+from sqnet.importer.terms import Affine, Term, dense
 
 
 def _spanned(x: Tensor, axes: tuple[int, ...]) -> Shape | None:
@@ -27,8 +26,7 @@ def _spanned(x: Tensor, axes: tuple[int, ...]) -> Shape | None:
 
 def _blocks(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Shape]:
     """``x``, rearranged if need be so that it has a `_spanned` block, and that block."""
-    if x.batch > 1 and 0 in axes:
-        raise LayoutError("it mixes the samples of a batch")
+    x.refuse_batch(axes)
     if block := _spanned(x := x.trimmed, axes):
         return x, block
     if block := _spanned(x := x.whole, axes):
@@ -91,9 +89,24 @@ def _reduce(call: Call, x: Tensor, given: Any = None) -> Tensor:
             return x
         given = range(x.rank)
     axes = tuple(sorted({int(axis) % x.rank for axis in given}))
+    x, sums = x.trimmed, call.kind in ("ReduceMean", "ReduceSum")
+    if sums and x.term.shape.pixels == 1 and not _spanned(x, axes):
+        return _sums_in_vector(call, x, axes)
     x, block = _blocks(x, axes)
     term = _reduced(x.term, block, call) if block.size > 1 else x.term
     index = places(term.shape)[tuple(_corners(x, axes))]
+    return x.of(term, index if call.get("keepdims", 1) else index.squeeze(axes))
+
+
+def _sums_in_vector(call: Call, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """As over the members of an ensemble, whose scores are stacked."""
+    x.refuse_batch(axes)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.index.shape))
+    index = np.arange(math.prod(kept)).reshape(kept)
+    within(x.term.shape.size * index.size, MAX_WEIGHTS, "weights")
+    weight = np.zeros((x.term.shape.size, index.size))
+    np.add.at(weight, (x.index, index), 1 if call.kind == "ReduceSum" else index.size / x.index.size)
+    term = x.term.then(dense(weight), call.origin)
     return x.of(term, index if call.get("keepdims", 1) else index.squeeze(axes))
 
 

@@ -29,8 +29,8 @@ def _refuse_training(training: Any) -> None:
 @operator(*formulas.ELEMENTWISE - {"Cast", "CastLike"}, any_operands=True)
 def _elementwise(call: Call, *operands: Any) -> Tensor:
     full, lined_up = align(operands)
-    if call.kind == "Div" and _is_sum_of(*lined_up):
-        return shares(call, full)
+    if call.kind == "Div" and (shares := _as_shares(*lined_up)):
+        return normalised(call, full, shares)
     formula = formulas.Formula(call.kind, tuple(lined_up), lambda *xs: call.evaluate(*xs)[0])
     inputs = [x for x in lined_up if isinstance(x, Term)]
     return full.of(Term(formula, inputs, full.term.shape, call.origin, formulas.curves(formula)))
@@ -46,21 +46,22 @@ def _cast_like(call: Call, x: Any, like: Any) -> Any:
     return x if isinstance(x, Tensor) else x.astype(np.float32)
 
 
-def _is_sum_of(parts: Any, total: Any) -> bool:
-    """Whether ``total`` is the sum over the channels of ``parts``, or of their magnitudes."""
+def _as_shares(parts: Any, total: Any) -> Shares | None:
+    """What ``parts / total`` is, if ``total`` sums the channels of ``parts``."""
     if not (isinstance(parts, Term) and isinstance(total, Term) and isinstance(total.op, Linear)):
-        return False
+        return None
     layer, summed = total.op, total.inputs[0]
-    sums = layer.window == Window() and (layer.weight == 1).all() and layer.bias.tolist() == [0]
-    magnitudes = np.array_equal(summed.curves.get(parts, ()), np.abs(formulas.GRID))
-    return bool(sums and (summed is parts or magnitudes))
+    if layer.window != Window() or (layer.weight != 1).any() or layer.bias.tolist() != [0]:
+        return None
+    if np.array_equal(summed.curves.get(parts, ()), np.abs(formulas.GRID)):
+        return Shares(magnitudes=True)
+    return Shares() if summed is parts else None
 
 
-def shares(call: Call, x: Tensor) -> Tensor:
-    """Each channel of a whole tensor over the sum of them all."""
+def normalised(call: Call, x: Tensor, shares: Shares) -> Tensor:
     if isinstance(x.term.op, Softmax | Shares) or x.term.op == Both(1):
         return x
-    return x.of(x.term.then(Shares(), call.origin))
+    return x.of(x.term.then(shares, call.origin))
 
 
 @operator("BatchNormalization")

@@ -82,8 +82,7 @@ def _pad(call: Call, x: Tensor, pads: np.ndarray, value: Any = None, axes: Any =
 
 
 def _padded(call: Call, x: Tensor, sides: dict[int, tuple[int, int]], fill: Any) -> Tensor:
-    if x.batch > 1 and 0 in sides:
-        raise LayoutError("it mixes the samples of a batch")
+    x.refuse_batch(sides)
     if not sides:
         return x
     natural = x.channel_axis()
@@ -105,8 +104,7 @@ def _concat(call: Call, *operands: Any) -> Tensor:
     tensors = [x for x in parts if isinstance(x, Tensor)]
     first = tensors[0]
     axis = call.get("axis") % first.rank
-    if first.batch > 1 and axis == 0:
-        raise LayoutError("it mixes the samples of a batch")
+    first.refuse_batch([axis])
     if len(tensors) < len(parts):
         return _laid_end_to_end(call, parts, axis)
     if all(x.term is first.term for x in parts):

@@ -139,8 +139,7 @@ def _resize(
         for axis, (length, scale) in _resized_axes(call, x, scales, sizes).items()
         if scale != 1
     }
-    if x.batch > 1 and 0 in samplings:
-        raise LayoutError("it mixes the samples of a batch")
+    x.refuse_batch(samplings)
     if not samplings:
         return x
     image = x.image(x.channel_axis(samplings), samplings)
