@@ -17,7 +17,6 @@ from sqnet.graph.reader import Reader
 from sqnet.importer import formulas
 from sqnet.importer.columns import Host, leave_to_host
 from sqnet.importer.folding import drop_identities, fold, takes_activation
-from sqnet.importer.moves import settle_moves
 from sqnet.importer.net import Net, never_negative
 from sqnet.importer.refusals import UnsupportedError
 from sqnet.importer.terms import (
@@ -56,7 +55,6 @@ def assemble(result: Result, info: Provenance) -> Model:
     net = Net(result.term)
     drop_identities(net)
     host = leave_to_host(net)
-    settle_moves(net)
     fold(net)
     nodes, origins = _freeze(net)
     (source,) = net.having(Input)

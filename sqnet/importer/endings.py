@@ -74,13 +74,8 @@ def result_of(scores: Tensor | Term, labels: tuple[str, ...] | None, *, decided:
     if isinstance(scores, Term):
         return Result(lowered(scores))
     x = scores.trimmed
-    # As after a pixel shuffle: the hardware is to give the image, not the channels it is made of.
-    if x.rank == 4 and x.term.shape.pixels > 1 and sum(x.varying([a])[2] for a in range(4)) > 1:
-        image = x.image(x.channel_axis())
-        x = replace(image.tensor(image.term), holds=x.holds)
-    if decided and x.term.shape.pixels > 1 and x.index.size == x.shape[-1]:
-        vector = x.image(x.rank - 1)
-        x = replace(vector.tensor(vector.term), holds=x.holds)
+    if x.term.shape.pixels > 1:
+        x = _as_streamed(x, decided=decided)
     index = x.index[0] if x.rank > 1 and len(x.index) == 1 else x.index
     is_vector = x.term.shape.pixels == 1 and index.size == max(index.shape, default=1)
     in_order = np.array_equal(index.ravel(), np.arange(x.term.shape.size))
@@ -94,6 +89,18 @@ def result_of(scores: Tensor | Term, labels: tuple[str, ...] | None, *, decided:
     softmax = isinstance(x.term.op, Softmax)
     term = lowered(_without_softmax(x.term))
     return Result(term, Values(), softmax=softmax, index=None if natural else np.array(index))
+
+
+def _as_streamed(x: Tensor, *, decided: bool) -> Tensor:
+    """The hardware is to give the result itself, and leave the host only the order of its axes."""
+    shuffled = x.rank == 4 and sum(x.varying([axis])[2] for axis in range(4)) > 1
+    if decided and x.index.size == x.shape[-1]:
+        image = x.image(x.rank - 1)
+    elif shuffled or not x.is_whole:
+        image = x.image(x.channel_axis())
+    else:
+        return x
+    return replace(image.tensor(image.term), holds=x.holds)
 
 
 def vector_result(term: Term, order: np.ndarray | None = None) -> Result:

@@ -63,7 +63,8 @@ class Source:
 
     def _as_rows(self, y: Any, holds: str, labels: tuple[str, ...]) -> np.ndarray:
         if holds == "class":
-            return np.array([labels.index(str(label)) for label in y.ravel().tolist()])
+            names = (y.astype(int) if y.dtype.kind == "f" else y).ravel().tolist()
+            return np.array([labels.index(str(name)) for name in names])
         if holds == "pairs":
             return np.stack(y, axis=1)[:, :, 1]
         rows = np.reshape(y, (self.x.batch, -1)).astype(float)

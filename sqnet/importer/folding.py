@@ -7,8 +7,9 @@ import numpy as np
 
 from sqnet.graph.activations import Activation
 from sqnet.graph.ops import Add, Concat, Linear, MaxPool, MeanPool, Mul, Unfold, Upsample
+from sqnet.importer.moves import settle_moves
 from sqnet.importer.net import Net
-from sqnet.importer.terms import Affine, Term, joined
+from sqnet.importer.terms import Affine, Pick, Term, joined
 
 _RELU = Activation("relu")
 
@@ -20,7 +21,12 @@ def drop_identities(net: Net) -> None:
 
 
 def fold(net: Net) -> None:
-    """Leave no `Affine` in ``net``, and put each activation where it costs least."""
+    """Leave only the graph's own operators in ``net``, each activation where it costs least."""
+    # A scale that stays between a choice of channels and a layer would keep the two apart.
+    for term in net.having(Affine):
+        if isinstance(term.inputs[0].op, Pick):
+            _fold_forward(net, term)
+    settle_moves(net)
     drop_identities(net)
     for term in net.having(Affine):
         if made := _with_line(net, term.inputs[0], term.op):
@@ -28,6 +34,8 @@ def fold(net: Net) -> None:
     drop_identities(net)
     for term in net.having(Affine):
         _fold_forward(net, term)
+    for term in net.having(Affine):
+        net.replace(term, _as_layers(term))
     for term in net.having(Concat):
         if merged := _side_by_side(net, term.inputs):
             net.replace(term, merged)
@@ -90,8 +98,8 @@ def _commutes(line: Affine, op: Any) -> bool:
 
 
 def _fold_forward(net: Net, term: Term) -> None:
-    """Give an affine term to the layers that use it, or else make it a layer."""
-    line, source, takers = term.op, term.inputs[0], []
+    """Give an affine term to the layers that use it, if they can all take it."""
+    line, takers = term.op, []
     for user in net.users[term]:
         while net.has_one_user(user) and _commutes(line, user.op):
             (user,) = net.users[user]
@@ -99,16 +107,20 @@ def _fold_forward(net: Net, term: Term) -> None:
     if all(_takes(line, user) for user in takers):
         for user in takers:
             user.op = _after_line(user.op, line, term.shape.channels)
-        net.replace(term, source)
-    elif line.per_channel:
+        net.replace(term, term.inputs[0])
+
+
+def _as_layers(term: Term) -> Term:
+    line, result = term.op, term.inputs[0]
+    if line.per_channel:
         scale, shift = line.channels(term.shape.channels)
-        layer = Linear(scale.reshape(1, 1, 1, -1), shift, groups=len(scale))
-        net.replace(term, source.then(layer, term.origin))
-    else:
-        for op, values, neutral in ((Mul(), line.scale, 1), (Add(), line.shift, 0)):
-            if np.any(values != neutral):
-                source = source.with_constant(op, values * np.ones((1, 1, 1)), term.origin)
-        net.replace(term, source)
+        return result.then(
+            Linear(scale.reshape(1, 1, 1, -1), shift, groups=len(scale)), term.origin
+        )
+    for op, values, neutral in ((Mul(), line.scale, 1), (Add(), line.shift, 0)):
+        if np.any(values != neutral):
+            result = result.with_constant(op, values * np.ones((1, 1, 1)), term.origin)
+    return result
 
 
 def _takes(line: Affine, term: Term) -> bool:

@@ -88,7 +88,7 @@ def _after_pick(layer: Linear, pick: Pick, channels: int) -> Linear:
     window, outputs = layer.window if pick.pointwise else pick.window, len(layer.bias)
     within(window.area * channels * outputs, MAX_WEIGHTS, "weights")
     weight = np.zeros((*layer.window.kernel, pick.window.area * channels, outputs))
-    np.add.at(weight, np.s_[:, :, pick.taps], layer.weight)
+    np.add.at(np.moveaxis(weight, 2, 0), pick.taps, np.moveaxis(layer.weight, 2, 0))
     return Linear(weight.reshape(*window.kernel, channels, outputs), layer.bias, window)
 
 

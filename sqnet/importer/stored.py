@@ -166,6 +166,8 @@ def _model_of_format_1(record: dict[str, Any], arrays: dict[str, np.ndarray]) ->
                 op = {"Add": Add, "Mul": Mul, "Copy": Copy}[other]()
         activation = Activation(**layer["activation"]) if "activation" in layer else None
         nodes.append(Node(name, op, tuple(layer["inputs"]), activation))
-    scaling = {key: np.array(record[key]) for key in ("offset", "scale") if record[key] is not None}
+    scaling: dict[str, Any] = {
+        key: np.array(record[key]) for key in ("offset", "scale") if record[key] is not None
+    }
     graph = Graph(Shape(*record["input_shape"]), tuple(nodes))
     return Model(graph, softmax=record["softmax"], **scaling, **_meaning(record))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sqnet.graph.ops import Concat, Constant, Linear, Op, Shape, Window
+from sqnet.graph.ops import Add, Concat, Constant, Linear, Mul, Shape, Window
 from sqnet.importer.limits import MAX_WEIGHTS, within
 
 
@@ -28,11 +28,11 @@ class Term:
         shape = op.shape(self.shape) if hasattr(op, "shape") else self.shape
         return Term(op, [self], shape, origin or self.origin)
 
-    def with_(self, op: Op, other: "Term", origin: str = "") -> "Term":
+    def with_(self, op: Add | Mul, other: "Term", origin: str = "") -> "Term":
         """``op`` applied to this term and another."""
         return Term(op, [self, other], op.shape(self.shape, other.shape), origin or self.origin)
 
-    def with_constant(self, op: Op, values: np.ndarray, origin: str = "") -> "Term":
+    def with_constant(self, op: Add | Mul, values: np.ndarray, origin: str = "") -> "Term":
         """``op`` applied to this term and a map of (height, width, channels), each maybe 1."""
         constant = Constant(np.broadcast_to(values, (*self.shape[:2], values.shape[2])))
         return self.with_(op, Term(constant, [], constant.shape(), origin or self.origin), origin)

@@ -43,7 +43,11 @@ def imported(onnx_file):
         shape = [size if isinstance(size, int) else 5 for size in session.get_inputs()[0].shape]
         x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
         expected = session.run(None, {"x": x})[0]
-        if x.ndim > 1 and model.info.layout == "channels_first" and model.graph.input_shape.pixels > 1:
+        if (
+            x.ndim > 1
+            and model.info.layout == "channels_first"
+            and model.graph.input_shape.pixels > 1
+        ):
             x = x.reshape(len(x), model.graph.input_shape.channels, -1).swapaxes(1, 2)
         x = from_array(x, model.reader).reshape(-1, *model.graph.input_shape)
         scores = floating.run(model.graph, model.standardise(x))[1]

@@ -32,7 +32,10 @@ def activation_of(imported):
         ("s = Mul(z, quarter); a = Max(z, s)", Activation("leaky_relu", 0.25)),
         ("a = PRelu(z, quarter)", Activation("leaky_relu", 0.25)),
         ("a = PRelu(z, slopes)", Activation("leaky_relu", SLOPES)),
-        ("p = Relu(z); n = Neg(z); r = Relu(n); s = Mul(r, slopes); a = Sub(p, s)", Activation("leaky_relu", SLOPES)),
+        (
+            "p = Relu(z); n = Neg(z); r = Relu(n); s = Mul(r, slopes); a = Sub(p, s)",
+            Activation("leaky_relu", SLOPES),
+        ),
         ("n = Neg(z); e = Exp(n); s = Add(e, one); a = Reciprocal(s)", Activation("sigmoid")),
         ("s = Tanh(z); a = Sub(one, s)", Activation("tanh")),
         ("s = Greater(z, zero); a = Cast<to=1>(s)", Activation("step")),
@@ -45,7 +48,10 @@ def test_exact_activations_are_known_by_their_values(activation_of, spelling, ac
 @pytest.mark.parametrize(
     ("spelling", "name"),
     [
-        *((f"a = {op}(z)", op.lower()) for op in ("Elu", "Selu", "Gelu", "Mish", "Softplus", "Softsign", "Sin", "Abs")),
+        *(
+            (f"a = {op}(z)", op.lower())
+            for op in ("Elu", "Selu", "Gelu", "Mish", "Softplus", "Softsign", "Sin", "Abs")
+        ),
         ("a = HardSwish(z)", "hard_swish"),
         ("a = HardSigmoid(z)", "hard_sigmoid"),
         ("s = Sigmoid(z); a = Mul(z, s)", "silu"),

@@ -93,7 +93,9 @@ def assert_predicts_alike(source, estimator, x):
     elif model.info.output == "multilabel":
         np.testing.assert_array_equal(result.decisions, expected)
     else:
-        np.testing.assert_array_equal(np.array(model.labels)[result.decisions], expected.astype(str))
+        np.testing.assert_array_equal(
+            np.array(model.labels)[result.decisions], expected.astype(str)
+        )
         if hasattr(estimator, "predict_proba"):
             np.testing.assert_allclose(result.probabilities, estimator.predict_proba(x), atol=1e-3)
     return model
@@ -106,7 +108,8 @@ ESTIMATORS = [
     (linear.SGDClassifier(loss="log_loss", alpha=0.1, random_state=0), "two three", True),
     (LinearSVC(), "two three", False),
     (SVC(kernel="linear"), "two three", True),
-    (LinearDiscriminantAnalysis(), "two three", True),
+    (LinearDiscriminantAnalysis(), "two", False),
+    (LinearDiscriminantAnalysis(), "three", True),
     (OneVsRestClassifier(Logistic()), "two three labels", True),
     (OneVsRestClassifier(LinearSVC()), "three", True),
     (OneVsOneClassifier(Logistic()), "two three", False),
@@ -115,7 +118,11 @@ ESTIMATORS = [
     (FixedThresholdClassifier(Logistic(), threshold=0.1), "two", False),
     (FixedThresholdClassifier(Logistic(), threshold=0.1, pos_label="ill"), "two", False),
     (ensemble.BaggingClassifier(Logistic(), 3, random_state=0), "two three", True),
-    (ensemble.StackingClassifier([("a", Logistic()), ("b", LinearSVC())], cv=2), "two three", False),
+    (
+        ensemble.StackingClassifier([("a", Logistic()), ("b", LinearSVC())], cv=2),
+        "two three",
+        False,
+    ),
     (RFE(Logistic()), "three", False),
     (MultiOutputClassifier(Logistic()), "labels", True),
     (MultiOutputClassifier(LinearSVC()), "labels", False),
@@ -150,7 +157,16 @@ def test_linear_models_however_they_are_wrapped(final, target, converts, tmp_pat
         ([Scaler(), SimpleImputer()], 13, True),
         ([SimpleImputer(add_indicator=True), Scaler()], 15, False),
         ([SimpleImputer(), Scaler(), SelectKBest(k=6)], 6, True),
-        ([make_column_transformer((make_pipeline(SimpleImputer(), Scaler()), [5, 2, 12]), (scalers.MinMaxScaler(), [0]))], 4, True),
+        (
+            [
+                make_column_transformer(
+                    (make_pipeline(SimpleImputer(), Scaler()), [5, 2, 12]),
+                    (scalers.MinMaxScaler(), [0]),
+                )
+            ],
+            4,
+            True,
+        ),
         ([SimpleImputer(), make_union(Scaler(), scalers.MaxAbsScaler())], 13, True),
     ],
 )

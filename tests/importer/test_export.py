@@ -49,7 +49,9 @@ def test_any_graph_comes_back(reloaded, seed):
     model = replace(
         model_of(graph), offset=offset, scale=scale, positive=1, info=Provenance.of(info)
     )
-    model = replace(model, softmax=graph.score_count > 1 and seed % 3 == 0, reader={"classes": {"é": 1}})
+    model = replace(
+        model, softmax=graph.score_count > 1 and seed % 3 == 0, reader={"classes": {"é": 1}}
+    )
     onnx.checker.check_model(to_onnx(model), full_check=True)
 
     again, x = reloaded(model), samples_for(graph)
@@ -138,7 +140,9 @@ def test_a_rewrite_that_keeps_the_layers_keeps_their_formats(trained_formats):
     assert (after.labels, after.reader) == (before.labels, before.reader)
 
 
-def test_a_rewrite_that_changes_the_layers_says_that_their_formats_are_gone(trained_formats, caplog):
+def test_a_rewrite_that_changes_the_layers_says_that_their_formats_are_gone(
+    trained_formats, caplog
+):
     proto = onnx.load(trained_formats)
     proto.graph.node[-1].output[0] = "before"
     proto.graph.node.append(onnx.helper.make_node("Softsign", ["before"], ["scores"]))

@@ -3,11 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 from onnx import TensorProto
 
-from sqnet.graph.activations import Activation
 from sqnet.graph.ops import Copy, Linear, MaxPool, MeanPool, Mul, Window
 from sqnet.importer.loading import load_model
 
@@ -166,7 +163,9 @@ POOL = "MaxPool<kernel_shape=[2,2]>({})".format
 )
 def test_scales_and_activations_cost_no_layer_where_that_is_exact(imported, steps, expected):
     tensors = ["x", *(f"t{i}" for i in range(len(steps) - 1)), "t"]
-    body = "".join(f"{b} = {step(a)};" for step, a, b in zip(steps, tensors, tensors[1:], strict=False))
+    body = "".join(
+        f"{b} = {step(a)};" for step, a, b in zip(steps, tensors, tensors[1:], strict=False)
+    )
     assert names(imported("n,2,5,6", body + MEAN, **NORM))[:-1] == expected
 
 

@@ -7,7 +7,14 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from sqnet.importer.loading import load_model
 
-CONSTANTS = {"w": (8, 3), "one": (8, 1), "back": (3, 8), "k": (3, 2, 1, 1), "half": 0.5, "second": [1]}
+CONSTANTS = {
+    "w": (8, 3),
+    "one": (8, 1),
+    "back": (3, 8),
+    "k": (3, 2, 1, 1),
+    "half": 0.5,
+    "second": [1],
+}
 
 
 @pytest.mark.parametrize(
@@ -36,7 +43,9 @@ def test_a_softmax_over_the_channels_of_a_map_is_the_hosts(imported, layers):
 @pytest.mark.parametrize("outputs", ["z p", "p z", "d z p"])
 def test_a_logit_beside_its_probability_and_decision(onnx_file, layers, outputs):
     body = "z = MatMul(x, one); p = Sigmoid(z); g = Greater(p, half); d = Cast<to=1>(g)"
-    assert layers(load_model(onnx_file("n,8", body, outputs=outputs, **CONSTANTS))) == "dense:sigmoid"
+    assert (
+        layers(load_model(onnx_file("n,8", body, outputs=outputs, **CONSTANTS))) == "dense:sigmoid"
+    )
     body = "z = MatMul(x, w); p = Softmax(z); a = ArgMax<axis=1>(z); d = Cast<to=1>(a)"
     assert load_model(onnx_file("n,8", body, outputs=outputs, **CONSTANTS)).softmax
 
@@ -48,13 +57,17 @@ def test_one_of_two_probabilities_is_a_sigmoid(imported):
 
 @pytest.mark.parametrize("keep_io_types", [False, True])
 def test_float16_files(onnx_file, layers, keep_io_types):
-    body = "c = Conv(x, k); h = HardSwish(c); r = Resize(h, , twice); f = Flatten(r); y = MatMul(f, v)"
+    body = (
+        "c = Conv(x, k); h = HardSwish(c); r = Resize(h, , twice); f = Flatten(r); y = MatMul(f, v)"
+    )
     path = onnx_file("n,2,4,5", body, twice=[1.0, 1, 2, 2], v=(240, 2), **CONSTANTS)
     single = load_model(path)
     onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=keep_io_types), path)
     half = load_model(path)
     assert layers(half) == layers(single)
-    np.testing.assert_allclose(half.graph.output.op.weight, single.graph.output.op.weight, 1e-3, 1e-5)
+    np.testing.assert_allclose(
+        half.graph.output.op.weight, single.graph.output.op.weight, 1e-3, 1e-5
+    )
 
 
 def test_nodes_out_of_order(imported, layers):

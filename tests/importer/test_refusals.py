@@ -35,7 +35,12 @@ def test_problems_of_every_kind_are_named_at_once(onnx_file):
     )
     constants = {"w": (2, 1, 1, 1), "twice": [1.0, 1, 2, 2], "bad": np.full((2, 2, 1, 1), np.nan)}
     message = refusal(onnx_file("n,1,5,5", body, **constants))
-    for named in ("LpNormalization 'a', LpNormalization 't'", "Resize 'b'", "Softmax 'd'", "Conv 'e'"):
+    for named in (
+        "LpNormalization 'a', LpNormalization 't'",
+        "Resize 'b'",
+        "Softmax 'd'",
+        "Conv 'e'",
+    ):
         assert named in message
     assert "Conv 'c'" not in message
 
@@ -50,7 +55,11 @@ def test_recurrence_attention_and_a_second_input_are_named_in_one_message(onnx_f
     proto.graph.input.append(onnx.helper.make_tensor_value_info("age", 1, ["n", 1]))
     onnx.save(proto, path)
     lines = refusal(path).splitlines()[1:]
-    causes = ["GRU 'r': recurrent", "MatMul 'a': attention", "input 'age' of Add 'y': a model takes one"]
+    causes = [
+        "GRU 'r': recurrent",
+        "MatMul 'a': attention",
+        "input 'age' of Add 'y': a model takes one",
+    ]
     assert len(lines) == 3
     assert all(any(line.strip().startswith(cause) for line in lines) for cause in causes)
 

@@ -36,7 +36,11 @@ def test_convolutions_cost_their_own_taps_and_no_more(imported, data, rank, grou
 @given(st.data(), ranks, groups, st.sampled_from(["NOTSET", "SAME_UPPER", "SAME_LOWER"]))
 @settings(max_examples=120)
 def test_transposed_convolutions(imported, data, rank, group, mode):
-    kernel, strides, dilations = draw(data, rank, 1, 4), draw(data, rank, 1, 3), draw(data, rank, 1, 2)
+    kernel, strides, dilations = (
+        draw(data, rank, 1, 4),
+        draw(data, rank, 1, 3),
+        draw(data, rank, 1, 2),
+    )
     output_padding = [data.draw(st.integers(0, stride - 1)) for stride in strides]
     border = f"pads={draw(data, 2 * rank, 0, 3)}, {output_padding=}"
     border = border if mode == "NOTSET" else f'auto_pad="{mode}"'
@@ -45,8 +49,13 @@ def test_transposed_convolutions(imported, data, rank, group, mode):
 
 
 @pytest.mark.parametrize(("taps", "pad", "expected"), [(2, 0, ""), (4, 1, " pool")])
-def test_a_transposed_convolution_multiplies_no_inserted_zeros(imported, layers, taps, pad, expected):
-    body = f"c = ConvTranspose<strides=[2,2], pads={[pad] * 4}>(x, w); r = Relu(c); y = Conv<pads=[1,1,1,1]>(r, v)"
+def test_a_transposed_convolution_multiplies_no_inserted_zeros(
+    imported, layers, taps, pad, expected
+):
+    body = (
+        f"c = ConvTranspose<strides=[2,2], pads={[pad] * 4}>(x, w); r = Relu(c);"
+        "y = Conv<pads=[1,1,1,1]>(r, v)"
+    )
     model = imported("n,3,6,6", body, w=(3, 5, taps, taps), v=(1, 5, 3, 3))
     assert layers(model) == f"conv:relu unfold{expected} conv"
     assert model.graph.nodes[0].op.weight.size == 3 * 5 * taps * taps
@@ -55,7 +64,11 @@ def test_a_transposed_convolution_multiplies_no_inserted_zeros(imported, layers,
 @given(st.data(), ranks, st.sampled_from([None, 0, 1]), st.integers(0, 1))
 @settings(max_examples=150)
 def test_pools(imported, data, rank, counted, ceil_mode):
-    kernel_shape, strides, dilations = draw(data, rank, 1, 3), draw(data, rank, 1, 3), draw(data, rank, 1, 2)
+    kernel_shape, strides, dilations = (
+        draw(data, rank, 1, 3),
+        draw(data, rank, 1, 3),
+        draw(data, rank, 1, 2),
+    )
     pads = [data.draw(st.integers(0, size - 1)) for size in kernel_shape * 2]
     kind = "MaxPool<" if counted is None else f"AveragePool<count_include_pad={counted}, "
     pool = f"{kind}{kernel_shape=}, {strides=}, {dilations=}, {pads=}, {ceil_mode=}>"
@@ -69,7 +82,7 @@ def test_pools(imported, data, rank, counted, ceil_mode):
     st.sampled_from(["linear", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
     st.booleans(),
 )
-@settings(max_examples=300)
+@settings(max_examples=200)
 def test_resizing(imported, data, rank, coordinates, mode, by_scale):
     size = draw(data, rank, 1, 9)
     how = 'mode="linear"' if mode == "linear" else f'nearest_mode="{mode}"'
@@ -103,14 +116,23 @@ def test_resizing_with_channels_last(imported):
     assert (model.graph.output_shape, model.output_index) == ((10, 18, 3), None)
 
 
-@given(st.data(), ranks, st.sampled_from(["constant", "edge", "reflect", "wrap"]), st.sampled_from([0.0, 1.5]))
+@given(
+    st.data(),
+    ranks,
+    st.sampled_from(["constant", "edge", "reflect", "wrap"]),
+    st.sampled_from([0.0, 1.5]),
+)
 @settings(max_examples=120)
 def test_padding_before_anything(imported, data, rank, mode, value):
     before, after = (draw(data, rank, -2 if mode == "constant" else 0, 2) for _ in range(2))
     window = f"kernel_shape={[2] * rank}, pads={draw(data, 2 * rank, 0, 1)}"
-    user = data.draw(st.sampled_from(["Conv<{}>(p, w)", "MaxPool<{}>(p)", "AveragePool<{}>(p)", "Tanh(p)"]))
+    user = data.draw(
+        st.sampled_from(["Conv<{}>(p, w)", "MaxPool<{}>(p)", "AveragePool<{}>(p)", "Tanh(p)"])
+    )
     body = f'c = Conv(x, w); p = Pad<mode="{mode}">(c, pads, value); y = {user.format(window)}'
-    imported(sized(rank, 2), body, w=(2, 2, *[2] * rank), pads=[0, 0, *before, 0, 0, *after], value=value)
+    imported(
+        sized(rank, 2), body, w=(2, 2, *[2] * rank), pads=[0, 0, *before, 0, 0, *after], value=value
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from sqnet.importer.operators.dense import matmul
 from sqnet.importer.operators.elementwise import affine, normalised
 from sqnet.importer.operators.layout import labels_of
 from sqnet.importer.rearranging import picked
-from sqnet.importer.refusals import LayoutError
 from sqnet.importer.tensors import Tensor
 from sqnet.importer.terms import Both, Shares, Softmax, joined
 

@@ -105,7 +105,9 @@ def _sums_in_vector(call: Call, x: Tensor, axes: tuple[int, ...]) -> Tensor:
     index = np.arange(math.prod(kept)).reshape(kept)
     within(x.term.shape.size * index.size, MAX_WEIGHTS, "weights")
     weight = np.zeros((x.term.shape.size, index.size))
-    np.add.at(weight, (x.index, index), 1 if call.kind == "ReduceSum" else index.size / x.index.size)
+    np.add.at(
+        weight, (x.index, index), 1 if call.kind == "ReduceSum" else index.size / x.index.size
+    )
     term = x.term.then(dense(weight), call.origin)
     return x.of(term, index if call.get("keepdims", 1) else index.squeeze(axes))
 

@@ -13,7 +13,6 @@ from sqnet.importer import formulas
 from sqnet.importer.limits import MAX_VALUES, MAX_WEIGHTS, within
 from sqnet.importer.operators.calls import Call, operator
 from sqnet.importer.operators.elementwise import affine
-from sqnet.importer.refusals import LayoutError
 from sqnet.importer.tensors import Tensor, align
 from sqnet.importer.terms import Affine, Both, Padding, Term, dense, joined
 
@@ -47,7 +46,7 @@ def _view(call: Call, x: Tensor, *constants: np.ndarray) -> list[Any]:
 @operator("SplitToSequence")
 def _split_to_sequence(call: Call, x: Tensor, sizes: np.ndarray | None = None) -> list[Any]:
     axis, index = call.get("axis", 0), x.batched()
-    length = 1 if sizes is None else sizes
+    length: Any = 1 if sizes is None else sizes
     cuts = np.cumsum(length)[:-1] if np.ndim(length) else np.arange(length, x.shape[axis], length)
     parts = np.split(index, cuts, axis)
     if sizes is None and not call.get("keepdims", 1):
