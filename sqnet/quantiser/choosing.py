@@ -9,7 +9,7 @@ from sqnet.golden.fixed import encode
 from sqnet.graph.activations import Curve
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Node
-from sqnet.graph.ops import Constant
+from sqnet.graph.ops import Constant, Linear
 from sqnet.graph.quantised import DIRECT_ACTIVATIONS, MAX_BITS, MAX_PRE_BITS
 from sqnet.graph.tables import reach
 from sqnet.quantiser.calibration import Calibration
@@ -117,6 +117,8 @@ def out_format(choice: Choice, rules: Rules, node: Node, calibration: Calibratio
         ends = np.minimum(total.low, 0) * times, np.maximum(total.high, 0) * times
         reached = replace(total, low=ends[0], high=ends[1]).activated(node.activation)
         times = min(times, reached.peak.max() / (out.peak.max() or 1))
+    elif isinstance(node.op, Linear):  # A sum may go below zero, though none here did.
+        low = min(low, -high * 2.0**-bits)
     return _fit_tensor(bits, out.values, low, high, max(times, 1))
 
 

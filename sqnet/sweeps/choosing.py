@@ -12,7 +12,7 @@ from sqnet.graph.outputs import OutputKind, Values
 
 Row = dict[str, Any]
 PREFERENCES = {"smallest": ("size", "cycles"), "fastest": ("cycles", "size")}
-#: What a model scores against the data's own answers. A sweep ranks by the first that it has.
+#: What a model scores against the data's own answers. A report plots the first that it has.
 MERITS = ("accuracy", "dice", "r2")
 #: The columns that need the data's own answers.
 NEED_TRUTH = (*MERITS, "sensitivity", "specificity")
@@ -116,6 +116,5 @@ def best(rows: Sequence[Row], constraints: Constraints, prefer: str) -> Row | No
 
 
 def _shortfalls(row: Row) -> tuple[float, float, float]:
-    """How a row's answers fall short; less is better."""
-    merit = next((row[name] for name in MERITS if row.get(name) is not None), 0)
-    return row["loss"], -(row["agreement"] or 0), -merit
+    """How a row's answers fall short; less is better. Values go by their loss alone."""
+    return row["loss"], -(row["agreement"] or 0), -(row["accuracy"] or 0)

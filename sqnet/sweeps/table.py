@@ -41,7 +41,7 @@ class Table:
         self.rows += [row for row in rows if not (optional and row["error"])]
 
     def round_out(self, fixed: Hardware, constraints: Constraints) -> None:
-        """Give a default grid longer words if none of its own will do, and sizes for a deadline."""
+        """Add to a default grid the longer words it needs, and sizes for the part or deadline."""
         points = [self.point(row) for row in self.rows]
         widths = list(dict.fromkeys(point.widths for point in points))
         sizes = [point.hardware for point in points if point.widths == widths[0]]
@@ -50,6 +50,10 @@ class Table:
                 break
             widths.append(longer)
             self.add([Point(size, longer) for size in sizes], optional=True)
+        if not any(row["fits"] for row in self.rows):
+            counts = sorted({1, *(max(self.room.dsp // share, 1) for share in (4, 2, 1))})
+            smaller = [replace(fixed, multipliers=count) for count in counts]
+            self.add([Point(size, w) for size in smaller for w in widths], optional=True)
         if constraints.max_cycles:
             within = replace(fixed, max_cycles=constraints.max_cycles)
             self.add([Point(within, w) for w in widths], optional=True)

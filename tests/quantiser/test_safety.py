@@ -117,6 +117,13 @@ def test_outputs_of_unlike_scales_each_keep_their_variation():
     assert quantise(calibrated(model, x)).comparison.channel_error < 0.05
 
 
+def test_a_regression_may_go_below_zero_though_it_never_did_in_calibration():
+    x = np.random.default_rng(0).uniform(0, 1, (100, 2))
+    graph = quantise(calibrated(linear_model([1, -1], 0.5, Values()), x[x[:, 0] > x[:, 1]])).graph
+    codes = fixed.run(graph, fixed.encode(np.array([[[[0, 0.9]]]]), graph.input_format))[1]
+    assert graph.output.out.decode(codes).item() == pytest.approx(-0.4, abs=0.02)
+
+
 def test_a_signal_half_as_strong_again_as_any_calibrated_is_not_clipped():
     b = Builder((1, 24, 1))
     x = b.linear(b.linear(INPUT, 4, Window((1, 5)), RELU), 4, Window((1, 5)), RELU)

@@ -113,3 +113,11 @@ def test_points_are_for_the_part_and_an_edited_part_is_not_stale(tmp_path):
     assert "Siddique" not in (tmp_path / "out" / "report.html").read_text()
     part.write_text(text.replace('"ecp5"', '"ice40"'))
     assert sqnet.sweep("wbc", tmp_path / "out", **options).ran == 1
+
+
+def test_a_default_grid_gains_sizes_that_suit_a_small_part_and_a_deadline(tmp_path):
+    model = model_of(quantised(mlp((64, 24, 2)), weight_bits=8))
+    result = sqnet.sweep(model, tmp_path, part="ice40up5k", max_cycles=900)
+    assert not any(row["fits"] for row in result.rows if row["sharing"])
+    assert result.recommended["cycles"] <= 900 and result.recommended["dsp"] <= 8
+    assert result.rows[-1]["max_cycles"] == 900
