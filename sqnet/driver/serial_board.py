@@ -125,9 +125,12 @@ class SerialBoard(Driver):
         if self._port is None:
             import serial
 
-            self._port = serial.Serial(
-                self._device, baud, timeout=limit, write_timeout=limit, exclusive=True
-            )
+            try:
+                self._port = serial.Serial(
+                    self._device, baud, timeout=limit, write_timeout=limit, exclusive=True
+                )
+            except ValueError as error:
+                raise BoardError(f"the port {self._device} cannot be set up: {error}") from None
         elif self._port.timeout != limit:
             self._port.timeout = limit
 
