@@ -1,7 +1,6 @@
 """From a quantised graph and the user's wishes to the plan of one of the two back ends."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqnet.constraints.area import Area
@@ -17,7 +16,8 @@ from sqnet.hdl.board.overlay import overlay_area
 from sqnet.hdl.board.serial import serial_area
 from sqnet.hdl.core import Plan
 from sqnet.hdl.datapath.plan import plan_datapath, refusal
-from sqnet.hdl.engine.search import fastest, fastest_within
+from sqnet.hdl.engine.backend import EnginePlan
+from sqnet.hdl.engine.plan import search
 from sqnet.support.progress import log
 
 WEIGHT_MODES = ("reloadable", "constant")
@@ -175,18 +175,14 @@ class _Planner:
     def smallest_within(self, cycles: int) -> Plan:
         plans = [] if self.obstacle else self._datapaths_within(cycles)
         plans = [plan for plan in plans if not plan.area.overflows(self.room)]
-        with suppress(InputError):
-            plans.append(self._fastest_engine())
-        count = 1
-        while count <= 2 * self.room.dsp:
-            engine = self._engine(count)
-            if not engine.area.overflows(self.room):
-                plans.append(engine)
-                if engine.timing.latency_cycles <= cycles:
-                    break
-            count += max(count // 4, 1)
-        if not plans:
-            return self._fastest_engine()
+        try:
+            machine = search.smallest_within(
+                self.graph, self.part, self.room, cycles, constant=self.constant
+            )
+            plans.append(EnginePlan(machine))
+        except InputError:  # No engine fits.
+            if not plans:
+                raise
         if quick := [plan for plan in plans if plan.timing.latency_cycles <= cycles]:
             return min(quick, key=lambda plan: plan.area.size(self.part.resources))
         best = min(plan.timing.latency_cycles for plan in plans)
@@ -213,10 +209,13 @@ class _Planner:
         return [deepest] if self.hardware.pipeline else [deepest, self._datapath(pipeline=False)]
 
     def _engine(self, multipliers: int) -> Plan:
-        return fastest(self.graph, multipliers, constant=self.constant)
+        return EnginePlan(
+            search.fastest(self.graph, self.part, multipliers, constant=self.constant)
+        )
 
     def _fastest_engine(self) -> Plan:
-        return fastest_within(self.graph, self.room, constant=self.constant)
+        machine = search.fastest_within(self.graph, self.part, self.room, constant=self.constant)
+        return EnginePlan(machine)
 
 
 def _option(name: str) -> str:
