@@ -120,7 +120,8 @@ def _read_text(path: Path, headed: bool) -> Sheet:
             file.seek(0)
             widths = np.fromiter(map(len, _split(file, separator)), np.int64)
             _check_widths(sheet, widths[sheet.lines - 1])
-        first = 0 if top is None else top + 1
+        titled = any(map(any, head[:start]))
+        first = (start if titled else 0) if top is None else top + 1
         if len(sheet) == len(frame) and start == first:
             return sheet
         file.seek(0)
@@ -223,6 +224,10 @@ def _find_header(head: Rows, title: str, headed: bool) -> tuple[int | None, int]
         gaps = not words and all(j < len(row) and row[j] for j in numeric)
         return (numbers > words or gaps) and not _counts_up(row)
 
+    def is_units(row: Sequence[str]) -> bool:
+        numbers, words = numbers_and_words(row)
+        return not numbers and 0 < words == _count(row)
+
     full = [i for i in filled if 2 * sum(map(bool, head[i])) > width] or filled
     if numeric:
         above = full[: next((n for n, i in enumerate(full) if is_data(head[i])), 1)]
@@ -234,6 +239,8 @@ def _find_header(head: Rows, title: str, headed: bool) -> tuple[int | None, int]
     if above:
         top = max(above, key=lambda i: len(set(head[i]) - {""}))
         units = [i for i in above if i > top and numbers_and_words(head[i])[1]]
+        # Only columns of numbers have units, so that row may be mostly empty.
+        units += [i for i in filled if i == top + 1 and is_units(head[i])]
         start = next((i for i in filled if i > top and i not in units), None)
         if start is None:
             raise InputError(f"{title} has column names but no rows of data")

@@ -94,6 +94,8 @@ def test_each_way_of_saving_gives_the_same_data(form, save, model):
         np.testing.assert_allclose(values(data), features_of(clinic()))
         assert [data.labels[i] for i in data.y] == clinic().diagnosis.tolist()
         assert data.positive == 1
+    if form != "empty rows and a total":
+        np.testing.assert_allclose(values(read_inputs([path], model)), features_of(clinic()))
 
 
 def test_a_workbook_with_notes_and_an_offset_table(tmp_path):
