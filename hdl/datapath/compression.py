@@ -124,19 +124,26 @@ def _chains(heights: Heights, largest: int, target: int) -> Level:
         for chain in running[:left]:
             chain.bases.append(column)
         left = max(left - len(running), 0)
-        while size := _group(left, largest, excess=left + len(running) + len(ended) - target):
-            left -= size
+        # Carries go in last, so that they break up no full group.
+        started: list[Chain] = []
+        while True:
+            height = max(left - len(started), 0) + len(running) + len(ended)
+            size = _group(left, largest, excess=height - target)
+            if not size:
+                break
             chain = ended.pop() if ended else Chain(column)
+            if not chain.groups:
+                started.append(chain)
+            chain.groups.append((column, size))
+            running.append(chain)
+            left -= size
             if left:
                 chain.bases.append(column)
                 left -= 1
-            if not chain.groups:
-                chains.append(chain)
-                if left:
-                    chain.has_carry_in = True
-                    left -= 1
-            chain.groups.append((column, size))
-            running.append(chain)
+        for chain in started[:left]:
+            chain.has_carry_in = True
+        left = max(left - len(started), 0)
+        chains += started
         after.append(left + len(running) + len(ended))
     luts = sum(min(chain.stop, len(heights)) - chain.start for chain in chains)
     size = max((bits for chain in chains for _, bits in chain.groups), default=1)

@@ -9,12 +9,15 @@ from amaranth.lib.memory import Memory
 
 from sqnet.hdl.datapath import delays
 from sqnet.hdl.datapath.circuit import Circuit
+from sqnet.hdl.datapath.clipping import choose
 from sqnet.hdl.datapath.words import Word
 from sqnet.hdl.lib.words import Bounds
 
 #: What Yosys spends on each different run of a table and on each choice between two, by LUT size.
 LUTS_PER_RUN = {4: 1.0, 6: 1.2}
 LUTS_PER_CHOICE = {4: 0.7, 6: 0.4}
+#: A slowly changing function is split up if each of its bits would take more LUTs than this.
+SHORTEST_STEPPED = 4
 
 
 def entries(word: Word) -> int:
@@ -30,6 +33,10 @@ def look_up(
     bounds = Bounds(int(values.min()), int(values.max()))
     if bounds.low == bounds.high:
         return Word.constant(bounds.low)
+    if len(codes) > SHORTEST_STEPPED << circuit.family.lut_inputs:
+        block_bits = circuit.family.lut_inputs // 2
+        if _steps_at_most_once(codes, values, 1 << block_bits):
+            return _stepped(circuit, name, word, values, block_bits)
     # The codes are consecutive, so their low bits tell them apart.
     index = Word.unsigned(word.field(0, (len(codes) - 1).bit_length()))
     table = np.ma.masked_all(1 << len(index), np.int64)
@@ -38,6 +45,34 @@ def look_up(
     luts = _luts(filled.tobytes(), bounds.shape.width, circuit.family.lut_inputs)
     logic = partial(_rom, f"{name}_table", filled, bounds.shape)
     return circuit.add(name, bounds, logic, index, delay=delays.logic(len(index)), luts=luts)
+
+
+def _steps_at_most_once(codes: np.ndarray, values: np.ndarray, block: int) -> bool:
+    """Whether the codes fill whole blocks, in each of which the value changes once or never."""
+    if codes[0] % block or len(codes) % block:
+        return False
+    return bool((np.count_nonzero(np.diff(values.reshape(-1, block)), axis=1) <= 1).all())
+
+
+def _stepped(circuit: Circuit, name: str, word: Word, values: np.ndarray, block_bits: int) -> Word:
+    """Three short tables give a block's first value, its last, and where the one gives way."""
+    blocks, block = values.reshape(-1, 1 << block_bits), word.shifted(-block_bits)
+    columns = {
+        "first": blocks[:, 0],
+        "last": blocks[:, -1],
+        "step": (blocks == blocks[:, -1:]).argmax(axis=1),
+    }
+    first, last, step = (
+        look_up(circuit, f"{name}_{part}", block, partial(_entry, column, block.bounds.low))
+        for part, column in columns.items()
+    )
+    both = Word.unsigned([*word.field(0, block_bits), *step.field(0, block_bits)])
+    passed = look_up(circuit, f"{name}_passed", both, lambda i: (i % (1 << block_bits)) >= (i >> block_bits))
+    return choose(circuit, name, passed.bits[0], last, first)
+
+
+def _entry(table: np.ndarray, first_code: int, codes: np.ndarray) -> np.ndarray:
+    return table[codes - first_code]
 
 
 def _filled(table: np.ma.MaskedArray) -> np.ndarray:
