@@ -1,11 +1,7 @@
-"""Simulation speed: `predict --engine rtl` beside alkaid's Verilator run, and `verify`.
-
-Builds are timed in an empty cache, and runs with the build kept.
-"""
+"""Simulation speed: `predict --engine rtl` beside alkaid's Verilator run, with builds kept."""
 
 import os
 import tempfile
-import time
 import timeit
 
 import numpy as np
@@ -55,26 +51,9 @@ def rate_rows(folder):
         yield f"sqnet, {weights} weights", f"{ROWS / taken / 1e3:,.0f}k", f"{theirs / taken:.2f}"
 
 
-def verify_rows(folder):
-    os.environ["SQNET_CACHE"] = f"{folder}/cache"
-    for model in ("wbc", "faa-cnn"):
-        design = sqnet.generate(model, f"{folder}/{model}")
-        for sim in ("verilator", "icarus"):
-            times = []
-            for _ in range(2 if sim == "verilator" else 1):
-                start = time.perf_counter()
-                result = sqnet.verify(design, sim=sim)
-                times.append(time.perf_counter() - start)
-            cycles = sum(scenario.cycles for scenario in result.scenarios)
-            spans = (f"{span:.1f}" for span in (times[0], times[-1], result.scenarios[0].seconds))
-            yield model, sim, result.samples, f"{cycles:,}", *spans
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         print(table(("30-5-2 under Verilator", "samples/s", "against alkaid"), rate_rows(folder)))
-        header = ("verify", "simulator", "samples", "cycles", "first, s", "again, s", "samples, s")
-        print(f"\n{table(header, verify_rows(folder))}")
 
 
 if __name__ == "__main__":

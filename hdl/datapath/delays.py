@@ -10,7 +10,7 @@ QUEUE_SETUP = 0.45
 #: A LUT's slowest pin, by how many of them are used.
 LUT = {1: 0.13, 2: 0.24, 3: 0.41, 4: 0.47, 5: 0.63, 6: 0.64}
 #: A multiplexer that shares its LUT with the logic before it.
-SELECT = 0.30
+SELECT = 0.24
 #: Into a carry chain and out of its next cell. Each further cell of four bits adds a `RIPPLE`.
 CHAIN, RIPPLE = 0.86, 0.114
 #: A DSP, up to its product register and from there to its output.
@@ -25,7 +25,5 @@ def ripple(bits: int) -> float:
 
 
 def logic(inputs: int) -> float:
-    """Any function of so many bits: one LUT, and a four-way multiplexer for each two more."""
-    if inputs in LUT:
-        return LUT[inputs]
-    return LUT[6] + SELECT * (inputs - 6) / 2
+    """Any function of so many bits: one LUT, and multiplexers for the rest."""
+    return LUT[inputs] if inputs in LUT else LUT[6] + LUT[1] * (inputs - 6)

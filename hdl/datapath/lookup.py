@@ -67,7 +67,9 @@ def _stepped(circuit: Circuit, name: str, word: Word, values: np.ndarray, block_
         for part, column in columns.items()
     )
     both = Word.unsigned([*word.field(0, block_bits), *step.field(0, block_bits)])
-    passed = look_up(circuit, f"{name}_passed", both, lambda i: (i % (1 << block_bits)) >= (i >> block_bits))
+    passed = look_up(
+        circuit, f"{name}_passed", both, lambda i: (i % (1 << block_bits)) >= (i >> block_bits)
+    )
     return choose(circuit, name, passed.bits[0], last, first)
 
 

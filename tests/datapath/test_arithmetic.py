@@ -1,105 +1,192 @@
-"""The arithmetic that both back ends share, against the golden model."""
+"""Each kind of cell against the golden model, in any formats, family and number of stages."""
 
 import numpy as np
 import pytest
-from amaranth import Shape
 from datapath.units import simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from networks import golden_finish
 
-from sqnet.golden import floating
-from sqnet.graph.activations import Activation
+from sqnet.golden import reference
+from sqnet.graph.activations import Activation, Curve
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import Copy
-from sqnet.graph.outputs import Classes
-from sqnet.graph.quantised import DIRECT_ACTIVATIONS, Layer
-from sqnet.hdl.lib.decide import decide, decide_latency
-from sqnet.hdl.lib.finish import finish, finish_latency, finish_offset
-from sqnet.hdl.lib.multiply import multiply, multiply_latency
-from sqnet.hdl.lib.words import shape_of
+from sqnet.graph.quantised import Layer
+from sqnet.graph.requantise import Requantise
+from sqnet.hdl.datapath import adders
+from sqnet.hdl.datapath.activations import activate
+from sqnet.hdl.datapath.products import multiply_add
+from sqnet.hdl.datapath.requantiser import Rule, requantise
+from sqnet.hdl.datapath.sums import Term, times, total
+from sqnet.hdl.lib.words import Bounds
 
-KINDS = (None, "relu", "step", "leaky_relu", "sqish", "logsqnl", "sigmoid", "tanh")
+KINDS = ("leaky_relu", "sqish", "logsqnl", "sigmoid", "tanh", "curve")
+SINE = Curve.sampled("sine", lambda x: np.sin(np.clip(x, -6, 6)))
 
-
-def layer_of(kind, pre, out, slope=0.125):
-    pre = pre if kind and kind not in DIRECT_ACTIVATIONS else None
-    return Layer("unit", Copy(), ("input",), kind and Activation(kind, slope), out=out, pre=pre)
-
-
-def finished(layer, total, codes, rounding, *, registered=True, soft=False, folded=False):
-    offset = finish_offset(layer, total.frac, rounding) * folded
-
-    def build(stages, x):
-        x = x + offset if offset else x
-        return finish(stages, x, total.frac, layer, rounding, soft=soft, offset=offset)
-
-    latency = finish_latency(layer, total, soft=soft) * registered
-    return simulate(build, [shape_of(total)], [(code,) for code in codes], latency)
+styles = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(["xc7", "ecp5", "ice40"]),
+        "hurried": st.booleans(),
+        "stages": st.sampled_from([1, 3, None]),
+    }
+)
 
 
-def spread(fmt, count=60):
-    """Codes of every magnitude, with the ends and the neighbours of each power of two."""
-    rng = np.random.default_rng(0)
-    random = rng.integers(fmt.min, fmt.max + 1, count) >> rng.integers(0, fmt.bits, count)
-    edges = [s * (1 << bit) + d for bit in range(fmt.bits + 1) for s in (1, -1) for d in (-1, 0)]
-    return np.clip(np.concatenate([random, edges]), fmt.min, fmt.max)
+def ranges(bits):
+    """Of every width up to ``bits``; some miss zero, and some are one code."""
+    end = st.integers(0, bits).flatmap(lambda n: st.integers(-(1 << n), 1 << n))
+    return st.tuples(end, end).map(lambda ends: Bounds(*sorted(ends)))
 
 
 def formats(most, signed=st.booleans()):  # noqa: B008
     return st.builds(Format, st.integers(1, most), st.integers(-3, most), signed)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_code_equals_golden_and_is_within_a_step_of_the_formula(kind):
-    pre = Format(11, 7)
-    out = Format(8, 7, signed=False) if kind in ("logsqnl", "sigmoid") else Format(11, 6)
-    layer, codes = layer_of(kind, pre, out), np.arange(pre.min, pre.max + 1)
-    got = finished(layer, pre, codes, "nearest")
-    assert got == golden_finish(layer, codes, pre.frac, "nearest").tolist()
-    exact = floating.activate(layer.activation, codes * pre.step) / out.step
-    assert np.abs(got - exact).max() <= 1
+def spread(bounds, count=30):
+    """Codes of every magnitude, with the ends and the neighbours of each power of two."""
+    rng, bits = np.random.default_rng(0), bounds.shape.width
+    random = rng.integers(*bounds, count, endpoint=True) >> rng.integers(0, bits, count)
+    edges = [s * (1 << bit) + d for bit in range(bits + 1) for s in (1, -1) for d in (-1, 0)]
+    return np.clip(np.concatenate([random, edges]), *bounds)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=30)
+def activated(layer, bounds, codes, rounding, **style):
+    def build(circuit, z):
+        return activate(circuit, layer, 0, z, Bounds.of(layer.pre), rounding)
+
+    expected = reference.activate(layer, codes.clip(layer.pre.min, layer.pre.max), rounding)
+    assert simulate(build, [bounds], codes[:, None].tolist(), **style) == expected.tolist()
+
+
+def layer_of(kind, pre, out, slope=0.125):
+    activation = Activation(kind, slope, curve=SINE if kind == "curve" else None)
+    return Layer("unit", Copy(), ("input",), activation, out=out, pre=pre)
+
+
+@settings(max_examples=40)
 @given(
-    total=formats(40),
+    st.integers(0, 30).flatmap(
+        lambda n: st.tuples(
+            *[st.tuples(ranges(10), st.sampled_from([1, -1]), st.integers(0, 6))] * n
+        )
+    ),
+    st.integers(-999, 999),
+    styles,
+)
+def test_a_sum_is_exact(terms, start, style):
+    factors = [sign << shift for _, sign, shift in terms]
+    rng = np.random.default_rng(0)
+    rows = [[bounds[(sign > 0) == up] for bounds, sign, _ in terms] for up in (False, True)]
+    rows += [[bounds[end] for bounds, *_ in terms] for end in (0, 1)]
+    rows += [[rng.integers(*bounds, endpoint=True) for bounds, *_ in terms] for _ in range(8)]
+
+    def build(circuit, *words):
+        pairs = zip(words, terms, strict=True)
+        return total(circuit, "sum", [Term(word, *term[1:]) for word, term in pairs], start)
+
+    got = simulate(build, [bounds for bounds, *_ in terms], rows, **style)
+    assert got == [start + np.dot(row, factors) for row in rows]
+
+
+@settings(max_examples=50)
+@given(ranges(31), ranges(31), ranges(40), styles)
+def test_a_product_is_exact(a, b, c, style):
+    rows = [(x, y, z) for x in a for y in b for z in c]
+    rows += zip(*(spread(bounds).tolist()[:20] for bounds in (a, b, c)), strict=True)
+    bounds = Bounds.summed([a.product(b), c])
+
+    def build(circuit, *words):
+        return multiply_add(circuit, "product", *words, bounds)
+
+    assert simulate(build, [a, b, c], rows, **style) == [x * y + z for x, y, z in rows]
+
+
+@settings(max_examples=120)
+@given(
+    bounds=ranges(18),
+    multiplier=st.sampled_from([1, 0, -3, 256]) | st.integers(-(1 << 31), 1 << 31),
+    shift=st.integers(-3, 12),
+    limits=ranges(8) | ranges(2),
+    rounding=st.sampled_from(["floor", "nearest", "away", "even"]),
+    zero=st.integers(-9, 9),
+    bias=st.integers(-99, 99),
+    style=styles,
+)
+def test_requantising_equals_golden(bounds, multiplier, shift, limits, rounding, zero, bias, style):
+    shift += abs(multiplier).bit_length() - 1
+    half = 1 << (shift - 1) if shift > 0 and rounding != "floor" else 0
+    below = np.array([max(half - 1, 0)]) if rounding == "away" else None
+    arrays = (np.array([n]) for n in (multiplier, shift, half))
+    rule = Requantise(*arrays, *limits, zero, bias, below, ties_to_even=rounding == "even")
+    codes = np.concatenate([spread(bounds), np.arange(-40, 40).clip(*bounds)])
+
+    def build(circuit, word):
+        offset, rest = Rule.of(rule).split()
+        return requantise(circuit, "code", total(circuit, "total", times(word, 1), offset), rest)
+
+    got = simulate(build, [bounds], codes[:, None].tolist(), **style)
+    assert got == reference.requantise(codes, rule).tolist()
+
+
+@pytest.mark.parametrize("hurried", [False, True], ids=["multiplier", "table"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        layer_of("sqish", Format(11, 6), Format(11, 5)),
+        layer_of("logsqnl", Format(11, 9), Format(8, 7, signed=False)),
+    ],
+    ids=["sqish", "logsqnl"],
+)
+def test_every_code_of_the_bundled_networks_curves(layer, hurried):
+    activated(layer, Bounds(-4000, 4000), np.arange(-1030, 1030), "nearest", hurried=hurried)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=25)
+@given(
+    bounds=ranges(20),
     pre=formats(20, st.just(True)),
     out=formats(16),
     slope=st.sampled_from([0.0, 0.01, 0.125, 0.3, -0.5, 1.5]),
     rounding=st.sampled_from(["nearest", "floor"]),
-    style=st.fixed_dictionaries(dict.fromkeys(("registered", "soft", "folded"), st.booleans())),
+    style=styles,
 )
-def test_finish_equals_golden_in_any_formats(kind, total, pre, out, slope, rounding, style):
-    layer, codes = layer_of(kind, pre, out, slope), spread(total)
-    expected = golden_finish(layer, codes, total.frac, rounding).tolist()
-    assert finished(layer, total, codes, rounding, **style) == expected
+def test_an_activation_equals_golden_in_any_formats(kind, bounds, pre, out, slope, rounding, style):
+    activated(layer_of(kind, pre, out, slope), bounds, spread(bounds), rounding, **style)
 
 
-@pytest.mark.parametrize("soft", [False, True])
-def test_an_interpolated_table_equals_golden(soft):
-    total = Format(20, 15)
-    layer, codes = layer_of("tanh", Format(16, 12), Format(16, 14)), spread(total, 400)
-    expected = golden_finish(layer, codes, total.frac, "nearest").tolist()
-    assert finished(layer, total, codes, "nearest", soft=soft) == expected
+@pytest.mark.parametrize("kind", ["tanh", "curve"])
+def test_an_interpolated_table_equals_golden(kind):
+    layer, bounds = layer_of(kind, Format(16, 12), Format(16, 14)), Bounds(-40_000, 40_000)
+    assert layer.table.slopes is not None
+    activated(layer, bounds, spread(bounds, 300), "nearest", stages=None)
 
 
-@settings(max_examples=60)
-@given(a=formats(32), b=formats(32), soft=st.booleans())
-def test_multiply_is_exact(a, b, soft):
-    rows = [(x, y) for x in (a.min, a.max) for y in (b.min, b.max)]
-    rows += zip(spread(a).tolist()[:30], spread(b).tolist()[30:], strict=False)
-    latency = multiply_latency(a.bits, b.bits, soft=soft)
-    got = simulate(
-        lambda stages, x, y: multiply(stages, x, y, soft=soft), map(shape_of, (a, b)), rows, latency
-    )
-    assert got == [x * y for x, y in rows]
+def rebuilt(weights):
+    pairs, sums = adders.decompose(weights, [Bounds(-1024, 1023)] * len(weights))
+    operands = list(np.eye(len(weights), dtype=np.int64))
+
+    def summed(uses):
+        return sum((operands[u.operand] * (u.sign << u.shift) for u in uses), operands[0] * 0)
+
+    operands += [summed(pair) for pair in pairs]
+    return np.stack([summed(uses) for uses in sums], axis=1), len(pairs) + sum(map(len, sums))
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 5, 8, 11])
-def test_decide_gives_a_tie_to_the_lower_index(count):
-    rows = np.random.default_rng(count).integers(-4, 4, (200, count))
-    shapes, latency = [Shape(3, signed=True)] * count, decide_latency(count)
-    got = simulate(lambda stages, *totals: decide(stages, totals), shapes, list(rows), latency)
-    assert got == Classes().decide(rows, 0).tolist()
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (30, 5), (40, 35)])
+@pytest.mark.parametrize("largest", [1, 63, 1 << 20, 1 << 30])
+def test_adders_give_the_matrix(shape, largest):
+    rng = np.random.default_rng(largest)
+    shape = shape if largest < 64 else np.minimum(shape, 5)
+    weights = rng.integers(-largest, largest, shape, endpoint=True)
+    # Zero and even rows and columns, whose common factors the solver takes out.
+    weights &= rng.choice([-1, -1, -4, 0], shape[1]) & rng.choice([-1, -1, -2, 0], (shape[0], 1))
+    np.testing.assert_array_equal(rebuilt(weights)[0], weights)
+
+
+def test_without_the_solver_the_sums_are_longer_but_the_same(monkeypatch):
+    weights = np.random.default_rng(0).integers(-64, 64, (30, 5))
+    _, shared = rebuilt(weights)
+    monkeypatch.setattr(adders, "solver_installed", lambda: False)
+    matrix, plain = rebuilt(weights)
+    np.testing.assert_array_equal(matrix, weights)
+    assert shared < 0.9 * plain

@@ -7,20 +7,22 @@ from functools import partial
 
 import pytest
 from amaranth import Array, Cat, ClockDomain, Const, Module, Mux, Shape, Signal, signed
+from amaranth.back import verilog
 from amaranth.lib.memory import Memory
 from amaranth.sim import Simulator
 
 from sqnet.hdl.attributes import BLOCK_RAM, UNFILLED
 from sqnet.hdl.verilog import convert
+from sqnet.support.cache import redirected
 from sqnet.verification import tools
 
 CYCLES = 40
 
 
-def icarus(folder, text):
+def icarus(folder, text, standard="-g2012"):
     tool = tools.find("icarus")
     (folder / "all.v").write_text(text)
-    for command in ([tool.path, "-g2012", "all.v"], [tool.path.with_name("vvp"), "a.out"]):
+    for command in ([tool.path, standard, "all.v"], [tool.path.with_name("vvp"), "a.out"]):
         done = subprocess.run(
             command, cwd=folder, env=tool.environment, capture_output=True, text=True
         )
@@ -28,8 +30,11 @@ def icarus(folder, text):
     return done.stdout.splitlines()
 
 
-def check(m, inputs, outputs, folder):
-    """Both simulators show the same ``outputs`` on each clock, for random inputs and resets."""
+def check(m, inputs, outputs, folder, *, back_end=False):
+    """Both simulators show the same ``outputs`` on each clock, for random inputs and resets.
+
+    With ``back_end``, so does the Verilog of Amaranth's own back end.
+    """
     m.domains.sync = sync = ClockDomain()
     stimulus, seen = Signal(len(Cat(inputs)) + 3), Signal(len(Cat(outputs)))
     m.d.comb += [Cat(inputs).eq(stimulus[3:]), sync.rst.eq(stimulus[:3] == 0)]
@@ -44,7 +49,8 @@ def check(m, inputs, outputs, folder):
             sim.set(sync.clk, 1)
             sim.set(sync.clk, 0)
 
-    text = convert(m, "unit", {"clk": sync.clk, "stimulus": stimulus, "seen": seen})
+    ports = {"clk": sync.clk, "stimulus": stimulus, "seen": seen}
+    text = convert(m, "unit", ports)
     simulator = Simulator(m)
     simulator.add_testbench(bench)
     simulator.run()
@@ -52,12 +58,21 @@ def check(m, inputs, outputs, folder):
         f'i = {len(stimulus)}\'d{row}; #1 $display("%b", o); c = 1; #1 c = 0;\n' for row in rows
     )
     bench_text = f"""module bench; reg c = 0; reg [{len(stimulus) - 1}:0] i;
-        wire [{len(seen) - 1}:0] o; unit u (c, i, o); initial begin {steps} end endmodule"""
+        wire [{len(seen) - 1}:0] o; unit u (.clk(c), .stimulus(i), .seen(o));
+        initial begin {steps} end endmodule"""
     assert icarus(folder, text + bench_text) == expected
+    if back_end:
+        with redirected():
+            theirs = verilog.convert(
+                m, name="unit", ports=[(*port, None) for port in ports.items()]
+            )
+        # Yosys marks each signed operand, but not an unsigned use of a wire declared signed.
+        theirs = re.sub(r"^(  (?:input|output|wire|reg)) signed ", r"\1 ", theirs, flags=re.M)
+        assert icarus(folder, theirs + bench_text, "-g2005") == expected
 
 
 def shape(rng):
-    return Shape(rng.randint(1, 7), rng.random() < 0.5)
+    return Shape(rng.choice([1, 2, 3, 4, 5, 7, 31, 33, 65]), rng.random() < 0.5)
 
 
 def expression(rng, pool, depth=3):
@@ -74,12 +89,12 @@ def expression(rng, pool, depth=3):
             *(a.any, a.all, a.xor, a.bool, a.as_signed, a.as_unsigned),
             *(lambda: a[start:], lambda: a[: start + 1], lambda: Cat(a, b[:0], c)),
             *(lambda: a[-1].replicate(3), lambda: a.shift_left(2), lambda: Mux(c, a, b)),
-            # Past the end of anything but a signal, Amaranth's simulator reads stray bits.
-            *(lambda: pool[0].bit_select(index, 3), lambda: pool[1].word_select(index, 2)),
+            # Past the end of a signed value, Amaranth's simulator and back end disagree.
+            *(lambda: Cat(a, b).bit_select(index, 3), lambda: Cat(a).word_select(index, 2)),
             *(lambda: Array([a, b, c])[index].as_value(), lambda: Cat(a, b)[:2].matches(1, 2)),
         ][: None if len(a) + len(b) > 1 else -1]
     )()
-    if len(value) > 24:
+    if len(value) > 140:
         return value[:9]
     if depth == 1:
         pool.append(value)
@@ -113,18 +128,21 @@ def statements(rng, m, domain, targets, pool, depth=2):
 def test_any_expression(seed, tmp_path):
     rng, m = random.Random(seed), Module()
     inputs = [Signal(shape(rng), name="reg") for _ in range(5)]
-    outputs, pool = [Signal(Shape(rng.randint(1, 20), rng.random() < 0.5)) for _ in range(60)], []
+    outputs, pool = (
+        [Signal(Shape(rng.choice([1, 3, 8, 20, 70, 150]), rng.random() < 0.5)) for _ in range(60)],
+        [],
+    )
     for output in outputs:
         pool = [*inputs, *pool[-2:]]
         m.d.comb += output.eq(expression(rng, pool, rng.randint(1, 3)))
-    check(m, inputs, outputs, tmp_path)
+    check(m, inputs, outputs, tmp_path, back_end=seed == 0)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_statement_in_any_module(seed, tmp_path):
     rng, modules = random.Random(seed), [Module() for _ in range(4)]
     m, outer, inner, unnamed = modules
-    m.submodules.outer, outer.submodules["in ner"] = outer, inner
+    m.submodules.outer, outer.submodules["in.ner"] = outer, inner
     m.submodules += unnamed
     inputs, outputs = [Signal(shape(rng)) for _ in range(4)], []
     for module in modules:
@@ -133,7 +151,13 @@ def test_any_statement_in_any_module(seed, tmp_path):
             targets.append(Signal(4, init=5))
             statements(rng, module, domain, targets, inputs + outputs)
             outputs += targets
-    check(m, inputs, outputs, tmp_path)
+    check(m, inputs, outputs, tmp_path, back_end=seed == 0)
+
+
+def test_a_part_past_the_end_of_a_signed_value_repeats_its_sign(tmp_path):
+    m, a, index, part = Module(), Signal(signed(5)), Signal(3), Signal(5)
+    m.d.comb += part.eq(Cat(a.bit_select(index, 3), a.word_select(index, 2)))
+    check(m, [a, index], [part], tmp_path)
 
 
 def test_memories(tmp_path):
@@ -173,6 +197,13 @@ def test_fields_of_a_signal_may_have_different_drivers(tmp_path):
     with inner.If(x[2]):
         inner.d.sync += both[4:7].eq(both[1:4] + 1)
     check(m, [x], [both], tmp_path)
+
+
+def test_an_operator_with_no_verilog_is_refused():
+    m, a, b = Module(), Signal(4), Signal(4)
+    m.d.comb += b.eq(a // 3)
+    with pytest.raises(NotImplementedError, match="operator //"):
+        convert(m, "unit", {"a": a, "b": b})
 
 
 def test_a_bit_with_two_drivers_is_refused():
