@@ -12,6 +12,7 @@ from sqnet.graph.network import Model
 from sqnet.graph.ops import Unfold
 from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.graph.provenance import Provenance
+from sqnet.graph.reader import Reader
 from sqnet.importer import checking
 from sqnet.importer.assembling import Result, assemble
 from sqnet.importer.endings import by_worth, check_one_result, result_of, term_of
@@ -82,6 +83,9 @@ class Source:
 def read_float(proto: onnx.ModelProto) -> Model:
     model, source = translate(modernise(proto))
     source.check(model)
+    is_image = min(model.graph.input_shape[:2]) > 1
+    if is_image and list(source.port.types.values()) == [np.uint8]:
+        return replace(model, reader=Reader("images", black=[0.0], white=[255.0]))
     return model
 
 

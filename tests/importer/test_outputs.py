@@ -73,3 +73,12 @@ def test_float16_files(onnx_file, layers, keep_io_types):
 def test_nodes_out_of_order(imported, layers):
     model = imported("n,8", "y = MatMul(t, back); t = Tanh(z); z = MatMul(x, w)", **CONSTANTS)
     assert layers(model) == "dense:tanh dense"
+
+
+def test_an_image_of_bytes_has_its_pixel_scale(onnx_file):
+    proto = onnx.load(
+        path := onnx_file("n,2,4,5", "f = Cast<to=1>(x); y = Conv(f, k)", **CONSTANTS)
+    )
+    proto.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    onnx.save(proto, path)
+    assert (load_model(path).reader.black, load_model(path).reader.white) == ([0], [255])
