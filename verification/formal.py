@@ -3,10 +3,8 @@
 import os
 import re
 import shlex
-import subprocess
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +17,10 @@ from amaranth.lib import data, wiring
 
 from sqnet.graph.errors import CheckError, MissingToolError
 from sqnet.support import cache
+from sqnet.support.scratch import Scratch
 
 #: After this long a proof is given up.
-SECONDS = 900
+SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -144,14 +143,12 @@ def _sby(files: dict[str, bytes]) -> str | None:
     command = [_program("yowasp-sby"), "--sequential", "proof.sby"]
     command += [f"--{flag}={shlex.quote(_program(name))}" for flag, name in helpers.items()]
     command.append(f"--abc={shlex.quote(sys.executable)} -m sqnet.verification.prover")
-    with tempfile.TemporaryDirectory() as work:
+    path = _program("") + os.pathsep + os.environ["PATH"]
+    environment = os.environ | cache.variables() | {"PATH": path}
+    with Scratch() as scratch:
         for name, content in (files | {"proof.sby": "\n".join(task).encode() + b"\n"}).items():
-            Path(work, name).write_bytes(content)
-        path = _program("") + os.pathsep + os.environ["PATH"]
-        environment = os.environ | cache.variables() | {"PATH": path}
-        log = subprocess.run(
-            command, cwd=work, env=environment, capture_output=True, text=True
-        ).stdout
+            (scratch.path / name).write_bytes(content)
+        log = scratch.run(command, env=environment, capture_output=True, text=True).stdout
     if "DONE (PASS" in log:
         return None
     if "DONE (FAIL" in log and (rule := re.search(r"failed assertion \S+ at (\w+):", log)):

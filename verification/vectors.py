@@ -8,8 +8,8 @@ from sqnet.golden import fixed
 from sqnet.golden.reference import decide
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Linear
-from sqnet.graph.outputs import Classes
+from sqnet.graph.ops import Constant, Linear
+from sqnet.graph.outputs import Classes, Values
 from sqnet.graph.quantised import QuantGraph
 from sqnet.verification.coverage import activation_input, breakpoints
 
@@ -99,11 +99,13 @@ def _sides(graph: QuantGraph, codes: np.ndarray) -> list[np.ndarray]:
     """For each edge, on which side of it each (sample, element) lies."""
     sides = []
     for layer, totals, out in fixed.trace(graph, codes):
+        if isinstance(layer.op, Constant):
+            continue
         sides += [activation_input(graph, layer, totals) >= at for at in breakpoints(layer)]
         sides += [out == layer.out.min, out == layer.out.max]
-        if layer is graph.output:
+        if layer is graph.output and not isinstance(graph.kind, Values):
             sides.append(as_flags(graph, decide(graph, totals)))
-    return [side.reshape(len(codes), side.size // len(codes)) for side in sides]
+    return [side.reshape(len(codes), -1) for side in sides]
 
 
 def as_flags(graph: QuantGraph, decisions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 from sqnet.graph.errors import CheckError, require
 from sqnet.support import cache
+from sqnet.support.scratch import Scratch
 
 #: Each tool's package, and the extra of sqnet's that brings it.
 TOOLS = {
@@ -25,16 +26,17 @@ def call(tool: str, arguments: Sequence[str], folder: Path, timeout: float | Non
     """Run ``tool`` on files in ``folder``, and give what it printed. A failure raises."""
     package, function = _package(tool), f"run_{tool.replace('-', '_')}"
     script = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments],
-        cwd=folder,
-        env=os.environ | cache.variables() | {"TMPDIR": str(folder.absolute())},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        timeout=timeout,
-    )
+    with Scratch() as scratch:  # So that a long job ends with this process.
+        done = scratch.run(
+            [sys.executable, "-c", script, *arguments],
+            cwd=folder,
+            env=os.environ | cache.variables() | {"TMPDIR": str(scratch.path)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
     if done.returncode:
         lines = done.stdout.splitlines()
         errors = [line for line in lines if "ERROR" in line] or lines[-3:]

@@ -27,7 +27,7 @@ def test_one_corrupted_weight_fails_and_the_printed_command_repeats_it(
     design = tampered(wbc_design)
     path = design.source_paths[0]
     text, changes = re.subn(
-        r"(\w+\[7\] = \d+'h)(\w+);",
+        r"(column7\[0\] = \d+'h)(\w+);",
         lambda word: f"{word[1]}{int(word[2], 16) ^ 1:x};",
         path.read_text(),
     )
@@ -83,7 +83,7 @@ def test_a_fault_at_the_ports(tiny_mlp, tampered, fault, message):
 def test_weights_lost_in_a_reset(tiny_mlp, tampered):
     design = tampered(tiny_mlp)
     path = design.source_paths[0]
-    forget = "always @(posedge aclk) if (!aresetn) loaded <= 0;\nendmodule"
+    forget = "always @(posedge aclk) if (!aresetn) linear1.linear1_n0_bias <= 0;\nendmodule"
     path.write_text(path.read_text().replace("endmodule", forget, 1))
     assert "reloads: layer" in problem(design)
 

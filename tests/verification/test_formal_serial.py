@@ -2,7 +2,6 @@
 
 import pytest
 from amaranth import Array, Module, Mux, Signal
-from amaranth.lib import crc
 
 from sqnet.driver.protocol import END, ESCAPE, ESCAPED
 from sqnet.hdl.board import framing, requests, uart
@@ -51,7 +50,17 @@ def prove_framing(*, checksum):
         "stuck": lasts(m, (pending | closing | i.valid) & ~o.valid, 2),
     }
     if checksum:
-        rules["rejected"] = ended & ~deframer.intact
+        m.submodules.ours = ours = framing.CRC.create()
+        m.submodules.theirs = theirs = framing.CRC.create()
+        within = Signal()
+        m.d.sync += within.eq(Mux(accepted, ~i.p.last, within))
+        m.d.comb += [ours.start.eq(accepted & ~within), ours.valid.eq(accepted)]
+        m.d.comb += [theirs.start.eq(deframer.end | deframer.restart)]
+        m.d.comb += [theirs.valid.eq(deframer.valid), theirs.data.eq(deframer.data)]
+        m.d.comb += ours.data.eq(i.p.data)
+        right = ours.crc.word_select(trailer, 8)
+        rules["wrong_checksum"] = delivered & ~pending & (deframer.data != right)
+        rules["misjudged"] = ended & (deframer.intact != theirs.match_detected)
     return prove_rules(m, rules, [noise, quieten, offering, i.payload, o.ready])
 
 
@@ -60,10 +69,8 @@ def test_frames_arrive_whole_after_any_noise():
 
 
 @pytest.mark.regression
-def test_a_whole_frame_passes_its_checksum(monkeypatch):
-    """With a CRC of one byte: the prover cannot follow 32 bits of exclusive ors."""
-    monkeypatch.setattr(framing, "CRC", crc.catalog.CRC8_ROHC(data_width=8))
-    monkeypatch.setattr(framing, "CRC_BYTES", 1)
+def test_a_frame_carries_its_checksum_and_is_judged_by_it():
+    """Against Amaranth's own CRC. That a message with its CRC matches is the CRC's own matter."""
     assert prove_framing(checksum=True) is None
 
 
