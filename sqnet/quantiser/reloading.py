@@ -51,7 +51,7 @@ def reload(design: Design, model: Model, dataset: Dataset | None, seed: int) -> 
     built = design.graph
     model = _deciding_as(design.model, model)
     if isinstance(model.graph, QuantGraph):
-        result = Quantisation(_in_formats(built, model.graph), model)
+        result = Quantisation(_in_words(built, model.graph), model)
     elif isinstance(design.model.graph, QuantGraph):
         raise InputError(
             "the design has the grids of a model that came quantised, which a float model cannot "
@@ -67,7 +67,10 @@ def reload(design: Design, model: Model, dataset: Dataset | None, seed: int) -> 
             f"The error arises mostly at {result.culprit!r}; clipped: "
             f"{', '.join(clips) or 'nothing'}. Generate a design for it instead"
         )
-    return replace(result, graph=_padded(built, result.graph))
+    graph = _padded(built, result.graph)
+    assert design.weight_map
+    design.weight_map.check(built, graph)
+    return replace(result, graph=graph)
 
 
 def _deciding_as(built: Model, model: Model) -> Model:
@@ -86,30 +89,26 @@ def _deciding_as(built: Model, model: Model) -> Model:
     return replace(model, graph=replace(model.graph, kind=kind))
 
 
-def _in_formats(built: QuantGraph, graph: QuantGraph) -> QuantGraph:
-    """A graph that came quantised, if its grids are ``built``'s and its parameters fit."""
-    layers = []
-    _check_grid("the input", graph.input_format, built.input_format)
-    for layer, wired in zip(graph.nodes, built.nodes, strict=True):
-        for role in ("weight_format", "bias_format"):
-            ours, theirs = vars(layer)[role], vars(wired)[role]
-            if (
-                ours and theirs
-            ):  # Their lengths may follow their values; the new graph checks those.
-                ours = replace(ours, bits=theirs.bits, signed=theirs.signed)
-            _check_grid(f"a parameter of {layer.name!r}", ours, theirs)
-        _check_grid(repr(layer.name), layer.out, wired.out)
-        formats = {"weight_format": wired.weight_format, "bias_format": wired.bias_format}
-        layers.append(replace(layer, **formats))  # type: ignore[arg-type]
-    return replace(graph, nodes=tuple(layers))
+def _in_words(built: QuantGraph, graph: QuantGraph) -> QuantGraph:
+    """A graph that came quantised, with its parameters in ``built``'s words where those are longer.
 
+    An importer may size a format to the codes that it holds, which retraining changes.
+    """
 
-def _check_grid(what: str, ours: Format | None, theirs: Format | None) -> None:
-    if ours != theirs:
-        raise InputError(
-            f"{what} has the format {ours}, and the design's has {theirs}. Formats are fixed in "
-            "the hardware, and this model is never quantised again; generate a design for it"
+    def lengthened(ours: Format | None, theirs: Format | None) -> Format | None:
+        if not (ours and theirs and theirs.min <= ours.min and ours.max <= theirs.max):
+            return ours
+        return replace(ours, bits=theirs.bits, signed=theirs.signed)
+
+    layers = [
+        replace(
+            layer,
+            weight_format=lengthened(layer.weight_format, wired.weight_format),
+            bias_format=lengthened(layer.bias_format, wired.bias_format),
         )
+        for layer, wired in zip(graph.nodes, built.nodes, strict=True)
+    ]
+    return replace(graph, nodes=tuple(layers))
 
 
 def _check_input(built: QuantGraph, graph: Graph[Node]) -> None:

@@ -11,7 +11,7 @@ import sqnet
 from sqnet.golden import fixed, floating
 from sqnet.golden.comparison import relative_error
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import Linear, Window
+from sqnet.graph.ops import Constant, Linear, Mul, Window
 from sqnet.graph.outputs import Classes, MultiLabel, Values
 from sqnet.quantiser.reloading import matched
 from sqnet.quantiser.rewriting import with_ops
@@ -74,7 +74,7 @@ def test_a_model_that_came_quantised_reloads_code_for_code_on_the_same_grids_onl
     new = with_ops(graph, {"linear1": replace(first, weight=first.weight[..., ::-1])})
     sqnet.weights(design, model_of(new), image := tmp_path / "w.npz")
     np.testing.assert_array_equal(np.load(image)["writes"], design.weight_map.image(new))
-    with pytest.raises(sqnet.InputError, match="never quantised again"):
+    with pytest.raises(sqnet.InputError, match="format of layer 'linear1' is not the design's"):
         sqnet.weights(design, model_of(quantised(mlp((4, 3, 2)), weight_bits=4)))
     with pytest.raises(sqnet.InputError, match="a float model cannot"):
         sqnet.weights(design, model_of(mlp((4, 3, 2))), data=(np.ones((3, 4)), None))
@@ -102,3 +102,17 @@ def test_an_image_replaces_only_an_image(wbc_design, tmp_path):
     with pytest.raises(sqnet.InputError, match=r"data\.npz"):
         sqnet.weights(wbc_design, "wbc", data, data=data)
     assert list(np.load(data)) == ["x"]
+
+
+def test_a_constant_is_wired_in_and_cannot_change(tmp_path):
+    def network(constant):
+        b = Builder((2, 2, 1))
+        x = b.add(Mul(), b.linear(INPUT, 2), b.add(Constant(np.full((2, 2, 1), constant))))
+        b.linear(x, 2, b.whole(x))
+        return model_of(b.graph())
+
+    data = samples_for(network(1).graph), None
+    design = sqnet.generate(network(0.75), tmp_path / "design", data=data)
+    assert sqnet.weights(design, network(0.75), data=data).agreement == 1
+    with pytest.raises(sqnet.InputError, match="constants of layer 'constant2'"):
+        sqnet.weights(design, network(0.6), data=data)
