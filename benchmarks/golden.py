@@ -1,6 +1,6 @@
-"""The golden model on one thread, beside hls4ml's bit-accurate emulation and alkaid's interpreter.
+"""The golden model on one thread, beside hls4ml's emulation, alkaid and LiteRT's reference kernels.
 
-Needs the `bench` extra and a C++ compiler.
+Needs the `bench` extra and a C++ compiler. The int8 models are those of `quantised.py`.
 """
 
 import os
@@ -9,6 +9,7 @@ import timeit
 
 import numpy as np
 from peers import alkaid_program
+from quantised import MLPERF, MODELS
 from threadpoolctl import threadpool_limits
 
 import sqnet
@@ -18,9 +19,11 @@ from sqnet.golden import fixed
 from sqnet.graph.errors import require
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Add, Linear, Mul
+from sqnet.importer.loading import load_model
+from sqnet.importer.tflite.litert import interpreter
 from sqnet.running import batches
 
-IMAGES, ROWS = 4, 1_000_000
+IMAGES, ROWS, INT8_SAMPLES = 4, 1_000_000, 100
 
 
 def seconds(work):
@@ -74,6 +77,25 @@ def hls4ml_model(design, folder):
     return converted
 
 
+def int8_row(folder, name):
+    """LiteRT is given codes, and sqnet's time includes making them."""
+    path = folder / f"{name}_int8.tflite"
+    graph, runtime = load_model(path).graph, interpreter(path.read_bytes())
+    x = np.load(folder / f"{name}.npz")["x"][:INT8_SAMPLES].reshape(-1, *graph.input_shape)
+    runtime.allocate_tensors()
+    (port,) = runtime.get_input_details()
+    codes = fixed.encode(x, graph.input_format).astype(np.int8).reshape(-1, *port["shape"])
+
+    def litert():
+        for sample in codes:
+            runtime.set_tensor(port["index"], sample)
+            runtime.invoke()
+
+    ours, theirs = seconds(lambda: golden(graph, x)), seconds(litert)
+    times = (f"{time / len(x) * 1e3:.3g} ms per sample" for time in (ours, theirs))
+    return path.stem, "LiteRT", *times, f"{theirs / ours:.1f}"
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         mlp = sqnet.generate("wbc", f"{folder}/wbc")
@@ -91,6 +113,9 @@ def main():
         theirs = seconds(lambda: emulation.predict(images))
         times = (f"{time / IMAGES * 1e3:.1f} ms per image" for time in (ours, theirs))
         rows.append(("FAA-CNN", "hls4ml", *times, f"{theirs / ours:.0f}"))
+
+        if (tiny := MODELS / "mlperf-tiny").is_dir():
+            rows += [int8_row(tiny, name) for name in MLPERF]
     print(table(("network", "peer", "sqnet", "the peer", "times faster"), rows))
 
 

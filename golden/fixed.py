@@ -7,7 +7,7 @@ products use floats where they fit the mantissa, because BLAS is far quicker tha
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -32,7 +32,10 @@ from sqnet.graph.requantise import Requantise
 
 #: An activation of at most this many bits is worked out once for every code, and then looked up.
 TABULATED_BITS = 16
-ROW_PIXELS = 256
+#: About the length of row at which numpy is quickest.
+ROW_VALUES = 1024
+#: Whole numbers of this many bits, and their differences, are exact in float32.
+_FLOAT32_BITS = 23
 
 
 def encode(
@@ -45,12 +48,17 @@ def encode(
             codes += 0.5
         np.floor(codes, out=codes)
     else:
-        codes = np.asarray(np.asarray(x, np.float32) / np.float32(fmt.step), np.float64)
-        codes = np.rint(codes) if fmt.ties == "even" else np.trunc(codes + np.copysign(0.5, codes))
+        codes = np.asarray(np.asarray(x, np.float32) / np.float32(fmt.step))
+        if fmt.ties == "away":
+            codes = np.asarray(np.trunc(codes.astype(np.float64) + np.copysign(0.5, codes)))
+        else:
+            np.rint(codes, out=codes)
+    if fmt.bits > _FLOAT32_BITS:
+        codes, quick = codes.astype(np.float64, copy=False), False
     if fmt.zero:
         codes += fmt.zero
-    codes = codes.clip(*fmt.limits)
-    return codes.astype(np.float32 if quick and fmt.bits < 24 else np.int64)
+    codes.clip(*fmt.limits, out=codes)
+    return codes.astype(np.float32 if quick else np.int64, copy=False)
 
 
 def narrow(codes: np.ndarray, frac: int, fmt: Format, rounding: Rounding) -> np.ndarray:
@@ -73,26 +81,26 @@ def narrow(codes: np.ndarray, frac: int, fmt: Format, rounding: Rounding) -> np.
     return codes.clip(fmt.min, fmt.max, out=codes)
 
 
-def requantise(totals: np.ndarray, rule: Requantise) -> np.ndarray:
-    """(..., channels) totals as codes, in as few passes over them as the rule allows."""
-    if rule.ties_to_even or rule.shift.min() < 0:
+def requantise(totals: np.ndarray, rule: Requantise, bits: int) -> np.ndarray:
+    """(..., channels) totals of at most ``bits`` as codes: in floats, if they are exact for it."""
+    rows, pixels = _long_rows(totals)
+    line = _line(rule, bits, pixels)
+    if line is None:
         return reference.requantise(totals.astype(np.int64), rule)
-    rows, pixels = _long_rows(totals.astype(np.int64, order="C"))
-    multiplier, shift, offset, less = _in_rows(rule, pixels)
+    steps = rows.astype(np.float64)
     if rule.bias:
-        rows += rule.bias
-    # An arithmetic shift spreads the sign into a mask.
-    correction = None if rule.offset_below is None else (rows >> 63) & less
-    rows *= multiplier
-    rows += offset
-    if correction is not None:
-        rows -= correction
-    rows >>= shift
-    rows.clip(rule.low - rule.zero, rule.high - rule.zero, out=rows)
-    bits = max(abs(rule.low), abs(rule.high), abs(rule.zero)).bit_length() + 2
-    codes = rows.astype(_integers(bits), copy=False)
-    codes += rule.zero
-    return codes.reshape(totals.shape)
+        steps += rule.bias
+    jumps = None if line.jump is None else np.copysign(1.0, steps + 0.5) * line.jump
+    steps *= line.slope
+    steps += line.start
+    if jumps is not None:
+        steps += jumps
+    rounded = np.rint if rule.ties_to_even else np.floor
+    # What float32 cannot hold is past the limits anyway.
+    codes = rounded(steps, out=steps).astype(np.float32)
+    if rule.ties_to_even:
+        codes += rule.zero
+    return codes.clip(rule.low, rule.high, out=codes).reshape(totals.shape)
 
 
 def total(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> np.ndarray:
@@ -135,7 +143,7 @@ def finish(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
     if activation and activation.kind == "step":
         return reference.finish(graph, layer, totals)
     if layer.requantise:
-        codes = requantise(totals, layer.requantise)
+        codes = _requantised(graph, layer, totals)
     else:
         codes = narrow(totals, graph.total_frac(layer), layer.pre or layer.out, rounding)
     if not activation:
@@ -148,7 +156,8 @@ def finish(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
     if layer.pre.bits > TABULATED_BITS or isinstance(activation.slope, tuple):
         return reference.activate(layer, codes.astype(np.int64), rounding)
     codes -= layer.pre.min
-    return _tabulated(layer, rounding).take(codes)
+    places = codes.astype(np.int32) if codes.dtype.kind == "f" else codes
+    return _tabulated(layer, rounding).take(places)
 
 
 def step(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -166,7 +175,12 @@ def trace(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndar
 def run(graph: QuantGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The decisions of the graph's kind, and the last tensor's int64 codes (samples, values)."""
     totals, scores = next(rest for layer, *rest in _steps(graph, codes) if layer is graph.output)
-    decisions = reference.decide(graph, totals.astype(np.int64))
+    deciding = totals
+    if graph.output.requantise:
+        deciding = _requantised(graph, graph.output, totals) if graph.output.activation else scores
+    decisions = graph.kind.decide(
+        deciding.reshape(len(codes), -1).astype(np.int64), graph.threshold
+    )
     return decisions, scores.reshape(len(scores), -1).astype(np.int64)
 
 
@@ -187,19 +201,47 @@ def _round(x: np.ndarray, exponent: int, fmt: Format, rounding: Rounding) -> np.
     return np.floor(x, out=x).clip(fmt.min, fmt.max, out=x)
 
 
+def _requantised(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
+    assert layer.requantise
+    bits = _FLOAT32_BITS + 1 if totals.dtype == np.float32 else graph.total(layer).bits
+    return requantise(totals, layer.requantise, bits)
+
+
 def _long_rows(x: np.ndarray) -> tuple[np.ndarray, int]:
     """``x`` in rows of several pixels, and how many: numpy is slow to broadcast on a short axis."""
     channels = x.shape[-1]
-    pixels = math.gcd(x.size // channels, ROW_PIXELS) if channels < ROW_PIXELS else 1
+    pixels = math.gcd(x.size // channels, 1 << (ROW_VALUES // channels).bit_length())
     return x.reshape(-1, pixels * channels), pixels
 
 
+class _Line(NamedTuple):
+    """A rule in steps of its result: ``t * slope + start``, and ``jump`` with t's sign."""
+
+    slope: np.ndarray
+    start: np.ndarray
+    jump: np.ndarray | None
+
+
 @lru_cache(maxsize=1024)
-def _in_rows(rule: Requantise, pixels: int) -> list[np.ndarray]:
-    """The multiplier, the shift, the offset and how much less it is below zero."""
-    above, below = rule.offsets
-    arrays = (rule.multiplier, rule.shift, above, above - below)
-    return [x if len(x) == 1 else np.tile(x, pixels) for x in arrays]
+def _line(rule: Requantise, bits: int, pixels: int) -> _Line | None:
+    """For rows of ``pixels``. None if floats would round."""
+    above, below = (offset.astype(float) for offset in rule.offsets)
+    step, codes = 2.0**rule.shift, max(abs(rule.low), abs(rule.high), abs(rule.zero))
+    products = (2.0**bits + abs(rule.bias)) * np.abs(rule.multiplier)
+    reach = products + np.abs(above) + np.abs(below) + (abs(rule.zero) + 1) * step
+    # A bit to spare, for the halves of the jump.
+    if reach.max() >= 2.0 ** np.finfo(np.float64).nmant or codes >= 2**_FLOAT32_BITS:
+        return None
+    if rule.ties_to_even and rule.shift.min() < 1:
+        return None
+
+    def in_rows(x: np.ndarray) -> np.ndarray:
+        return x if len(x) == 1 else np.tile(x, pixels)
+
+    # To round to even is to take the floor of a half more, and the zero point must then wait.
+    start = (above + below) / 2 / step + (-0.5 if rule.ties_to_even else rule.zero)
+    jump = None if rule.offset_below is None else in_rows((above - below) / 2 / step)
+    return _Line(in_rows(rule.multiplier / step), in_rows(start), jump)
 
 
 @lru_cache(maxsize=64)

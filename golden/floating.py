@@ -31,11 +31,20 @@ from sqnet.graph.ops import (
 Array = Any
 
 STRIP_VALUES = 1 << 16
+#: The most weights that a depthwise layer repeats along a row.
+DEPTHWISE_VALUES = 1 << 20
 
 
 def padded(x: Array, window: Window, fill: float, xp: ModuleType = np) -> Array:
     top, left, bottom, right = (max(pad, 0) for pad in window.pads)
-    if top or left or bottom or right:
+    if (top or left or bottom or right) and xp is np:  # Its own pad is slow on small images.
+        samples, height, width, channels = x.shape
+        framed = np.full(
+            (samples, top + height + bottom, left + width + right, channels), fill, x.dtype
+        )
+        framed[:, top : top + height, left : left + width] = x
+        x = framed
+    elif top or left or bottom or right:
         x = xp.pad(x, ((0, 0), (top, bottom), (left, right), (0, 0)), constant_values=fill)
     top, left, bottom, right = (max(-pad, 0) for pad in window.pads)
     return x[:, top : x.shape[1] - bottom, left : x.shape[2] - right]
@@ -86,10 +95,33 @@ def _convolve_groups(x: Array, weight: Array, window: Window, xp: ModuleType, fi
     groups = x.shape[3] // weight.shape[2]
     if weight.shape[2] == 1:  # Depthwise: a matrix product for each channel would be slow.
         x = x if weight.shape[3] == groups else xp.repeat(x, weight.shape[3] // groups, axis=3)
+        small = window.area * x[0, 0].size <= DEPTHWISE_VALUES
+        if xp is np and small and window.stride[1] <= 2:
+            return _depthwise_in_rows(padded(x, window, fill), weight[:, :, 0], window)
         products = map(xp.multiply, taps(x, window, fill, xp), weight.reshape(window.area, -1))
         return reduce(xp.add, products)
     runs = zip(xp.split(x, groups, axis=3), xp.split(weight, groups, axis=3), strict=True)
     return xp.concatenate([convolve(*run, window, xp, fill=fill) for run in runs], axis=3)
+
+
+def _depthwise_in_rows(x: np.ndarray, weight: np.ndarray, window: Window) -> np.ndarray:
+    """Each row of a padded image as one long vector, which numpy is far quicker at than pixels.
+
+    A stride along the row is cheaper to apply afterwards.
+    """
+    x = np.ascontiguousarray(x)
+    samples, height, width, channels = x.shape
+    (tall, wide), (down, across) = window.extent, window.stride
+    rows, columns = (height - tall) // down + 1, width - wide + 1
+    sample, row, pixel, value = x.strides
+    windows = np.ndarray(
+        (samples, rows, *window.kernel, columns * channels),
+        x.dtype,
+        x,
+        strides=(sample, row * down, row * window.dilation[0], pixel * window.dilation[1], value),
+    )
+    sums = np.einsum("nyijx,ijx->nyx", windows, np.tile(weight, columns))
+    return np.ascontiguousarray(sums.reshape(samples, rows, columns, channels)[:, :, ::across])
 
 
 def window_sum(x: Array, window: Window, xp: ModuleType = np, *, fill: float = 0) -> Array:

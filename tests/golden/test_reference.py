@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -134,7 +135,7 @@ def test_activations_worked_by_hand():
 )
 def test_rounding_rules_on_ties(quarters, expected):
     totals = np.array([[-10], [-6], [-2], [2], [6], [10]])
-    for requantise in (reference.requantise, fixed.requantise):
+    for requantise in (reference.requantise, partial(fixed.requantise, bits=26)):
         assert requantise(totals, quarters).ravel().tolist() == expected
 
 
@@ -171,7 +172,10 @@ def test_any_rule_equals_its_definition_in_python_integers(data):
     multiplier, offsets, zero, bias = number(31), (number(55), number(55)), number(20), number(20)
     if data.draw(st.booleans()):  # Small enough to meet ties, and to stay unsaturated.
         multiplier, offsets, shift = multiplier % 7, (offsets[0] % 8, offsets[1] % 8), shift % 5 - 1
-    low, high = sorted((number(30), number(30)))
+    elif data.draw(st.booleans()):  # At the edge of what float64 holds.
+        multiplier, offsets, zero = number(26), (number(40), number(40)), number(7)
+        shift = data.draw(st.integers(28, 42))
+    low, high = sorted(number(data.draw(st.sampled_from([8, 22, 30]))) for _ in range(2))
     totals = [number(24) for _ in range(6)] + [-bias, -bias - 1]
 
     expected = []
@@ -182,7 +186,7 @@ def test_any_rule_equals_its_definition_in_python_integers(data):
             whole -= whole % 2
         expected.append(min(max(whole + zero, low), high))
     drawn = rule(multiplier, shift, *offsets, low, high, zero=zero, bias=bias, ties_to_even=even)
-    for requantise in (reference.requantise, fixed.requantise):
+    for requantise in (reference.requantise, partial(fixed.requantise, bits=26)):
         assert requantise(np.array(totals)[:, None], drawn).ravel().tolist() == expected
 
 

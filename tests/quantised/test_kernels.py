@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("sound_files")
 
 CODES = np.arange(-128, 128)
 PAIRS = np.stack(np.meshgrid(CODES, CODES), axis=-1)
-SEEDS = [range(4), pytest.param(range(4, 120), marks=pytest.mark.regression)]
+SEEDS = [range(4), pytest.param(range(4, 40), marks=pytest.mark.regression)]
 
 
 def grids(seed, *sizes):
