@@ -35,6 +35,8 @@ class Reader(Record):
 
     #: A `sqnet.driver.scaling.Spread` of the calibration data, by which another scale is noticed.
     spread: Any = None
+    #: Whether the user vouches for the scale of the data in hand. No model keeps this.
+    any_scale: bool = False
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:

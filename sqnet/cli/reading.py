@@ -26,6 +26,9 @@ PixelBits = Annotated[
     int | None, typer.Option(metavar="N", help="The bits that 16-bit images really use, as 12.")
 ]
 Window = Annotated[str | None, _text("LEVEL,WIDTH", "The window through which DICOM is seen.")]
+AnyScale = Annotated[
+    bool | None, typer.Option("--any-scale", help="Take data that seems to be on another scale.")
+]
 
 OPTIONS = {
     "label": Label,
@@ -36,6 +39,7 @@ OPTIONS = {
     "input_std": InputStd,
     "pixel_bits": PixelBits,
     "window": Window,
+    "any_scale": AnyScale,
 }
 
 

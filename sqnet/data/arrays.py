@@ -20,6 +20,7 @@ from sqnet.driver.columns import from_array
 from sqnet.driver.scaling import arranged, as_floats, check_scale
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Shape
+from sqnet.graph.quantised import QuantGraph
 from sqnet.graph.reader import Reader
 
 MAX_NPZ_BYTES = 8 << 30
@@ -172,11 +173,23 @@ def _channels_last(x: np.ndarray) -> np.ndarray:
 def as_model_takes(x: np.ndarray, request: Request) -> np.ndarray:
     """In the layout of the model's input, and not plainly on another scale."""
     assert request.model
-    shape = request.model.graph.input_shape
+    graph = request.model.graph
+    if x.dtype == np.int8 and isinstance(graph, QuantGraph) and not graph.input_format.is_plain:
+        raise InputError(
+            "x is int8, but sqnet quantises samples itself; give the values that its codes "
+            f"stand for, (code{-graph.input_format.zero:+}) * {graph.input_format.step:.6g}"
+        )
     with as_input_error():
-        x = arranged(x, shape, request.model.info.layout)
-        check_scale(x[spaced(np.arange(len(x)), shape)], request.reader)
+        x = arranged(x, graph.input_shape, request.model.info.layout)
+    refuse_other_scale(x[spaced(np.arange(len(x)), graph.input_shape)], request.reader)
     return x
+
+
+def refuse_other_scale(x: np.ndarray, reader: Reader) -> None:
+    try:
+        check_scale(x, reader)
+    except ValueError as error:
+        raise InputError(f"{error}. If it is right as it is, give --any-scale") from None
 
 
 @contextmanager

@@ -121,10 +121,11 @@ class Dataset:
     @cached_property
     def lasting_reader(self) -> Reader:
         """``reader`` for a model to keep, with the spread of the training samples."""
-        if self.reader.spread or self.synthetic:
-            return self.reader
+        reader = replace(self.reader, any_scale=False)
+        if reader.spread or self.synthetic:
+            return reader
         rows = spaced(self.rows("train"), self.shape)
-        return replace(self.reader, spread=summarise(self.samples(rows), self.reader))
+        return replace(reader, spread=summarise(self.samples(rows), reader))
 
     @cached_property
     def split_record(self) -> dict[str, Any]:

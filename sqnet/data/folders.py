@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sqnet.data import dicom, images, layout
-from sqnet.data.arrays import as_input_error
+from sqnet.data.arrays import as_input_error, refuse_other_scale
 from sqnet.data.classes import listed
 from sqnet.data.dataset import Dataset, spaced
 from sqnet.data.grouping import image_groups
@@ -20,7 +20,7 @@ from sqnet.data.limits import check_archive, size_text
 from sqnet.data.pixels import for_files
 from sqnet.data.request import Request
 from sqnet.data.splitting import IMAGE_SHARES, fingerprints
-from sqnet.driver.scaling import check_scale, scaled_pixels
+from sqnet.driver.scaling import scaled_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Shape
 from sqnet.graph.reader import Reader
@@ -155,6 +155,7 @@ def read_images(root: Path, request: Request) -> Dataset:
     if not request.labelled:
         return request.dataset(source, request.targets(None, shares={}), reader, names=names)
 
+    partly_masked = bool(masks) and not request.wants_classes
     if request.wants_classes:
         found = layout.of_classes(root, paths, model.labels if model else ())
         y = None if found.classes is None else np.array(found.classes)
@@ -167,7 +168,7 @@ def read_images(root: Path, request: Request) -> Dataset:
     groups = image_groups(paths, request.groups, list(patients.values()), found.patients, keys)
     targets = request.targets(y, shares=IMAGE_SHARES, splits=found.splits, groups=groups)
     if y is None:
-        targets = replace(targets, unlabelled=reason)
+        targets = replace(targets, unlabelled=reason, suits=("values",) if partly_masked else ())
     return request.dataset(source, targets, reader, names=names)
 
 
@@ -196,7 +197,7 @@ def _check_scale(source: ImageFiles) -> None:
     for depth in (np.uint8, np.uint16):
         if alike := [pixels for pixels in judged if pixels.dtype == depth]:
             with as_input_error(source.files.root):
-                check_scale(np.stack(alike), source.reader)
+                refuse_other_scale(np.stack(alike), source.reader)
 
 
 def _read_masks(files: Files, masks: Sequence[Sequence[str]], shape: Shape) -> np.ndarray:

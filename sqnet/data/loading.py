@@ -9,13 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from sqnet.data import classes, dicom, images, pixels
-from sqnet.data.arrays import as_input_error, read_arrays, read_npz
+from sqnet.data.arrays import read_arrays, read_npz, refuse_other_scale
 from sqnet.data.bundled import read_phantom, read_wbc
 from sqnet.data.dataset import Dataset, Samples, spaced
 from sqnet.data.folders import read_images
 from sqnet.data.options import Reading
 from sqnet.data.request import Request
-from sqnet.driver.scaling import check_scale, describe_pixels
+from sqnet.driver.scaling import describe_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.reader import Reader
@@ -132,8 +132,7 @@ def _check_suits(dataset: Dataset, model: Model, reader: Reader) -> None:
             f"{describe_pixels(dataset.reader)}; load it with this model"
         )
     rows = spaced(dataset.rows(dataset.first_split("train", "val")), dataset.shape)
-    with as_input_error():
-        check_scale(dataset.samples(rows), reader)
+    refuse_other_scale(dataset.samples(rows), reader)
 
 
 def _row_names(source: Any, count: int) -> list[str]:

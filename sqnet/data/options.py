@@ -30,6 +30,8 @@ class Reading(TypedDict, total=False):
     pixel_bits: int | None
     #: The level and width through which DICOM is seen.
     window: Numbers
+    #: Take data that seems to be on another scale than the model's own was.
+    any_scale: bool | None
 
 
 def numbers(given: Numbers, option: str, counts: Sequence[int], example: str) -> np.ndarray:

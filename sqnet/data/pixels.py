@@ -61,7 +61,7 @@ def for_files(reader: Reader, model: Model | None) -> Reader:
     if (shown := shown_by_model(model)) is None:
         raise InputError(f"the model does not show on what scale it takes pixels: {ASK}")
     reader = _with_range(reader, shown)
-    log.info("input: %s, as the model's first step shows", describe_pixels(reader))
+    log.info("input: %s, as the model shows", describe_pixels(reader))
     return reader
 
 

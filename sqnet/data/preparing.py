@@ -11,6 +11,7 @@ from sqnet.data.dataset import Dataset
 from sqnet.data.loading import load
 from sqnet.data.options import Reading
 from sqnet.data.personal import check_anonymous
+from sqnet.driver.scaling import describe_pixels
 from sqnet.graph.errors import InputError
 from sqnet.graph.network import Model
 from sqnet.graph.outputs import KINDS, Values
@@ -48,6 +49,8 @@ def prepare(
             raise InputError("this model needs --data: samples like its inputs, to calibrate on")
         model = model if kind else _settled(model, (), sure)
         reader = pixels.with_options(model.reader, reading, model)
+        if _takes_pictures(model) and pixels.shown_by_model(model):
+            reader = pixels.for_files(reader, model)
         return _with_labels(replace(model, reader=reader), labels), None
 
     # Names that suit the model as it is help to find the data's labels.
@@ -134,11 +137,17 @@ def _with_labels(model: Model, labels: Sequence[str] | None) -> Model:
     return replace(renamed, reader=replace(model.reader, classes=known))
 
 
+def _takes_pictures(model: Model) -> bool:
+    height, width, channels = model.graph.input_shape
+    return min(height, width) > 1 and channels in (1, 3)
+
+
 def _remembered(model: Model, dataset: Dataset) -> Model:
     """``model`` with all that ``dataset`` shows of how it is fed."""
-    source, shape = dataset.source, dataset.shape
-    is_picture = min(shape.height, shape.width) > 1 and shape.channels in (1, 3)
-    if dataset.reader.kind is None and is_picture and isinstance(source, Arrays):
+    source = dataset.source
+    if dataset.reader.kind is None and _takes_pictures(model) and isinstance(source, Arrays):
         dataset = replace(dataset, reader=pixels.for_arrays(dataset.reader, source.x, model))
+        if dataset.reader.kind:
+            log.info("input: %s, as in the data", describe_pixels(dataset.reader))
     labels = model.labels if classes.has_names(model) else dataset.labels
     return replace(model, reader=dataset.lasting_reader, labels=labels)

@@ -61,6 +61,8 @@ class Request:
     def reader(self) -> Reader:
         """The model's, as the options change it."""
         own = self.model.reader if self.model else Reader()
+        if self.reading.get("any_scale"):
+            own = replace(own, spread=None, any_scale=True)
         return pixels.with_options(own, self.reading, self.model)
 
     @property
@@ -161,7 +163,9 @@ class Request:
         model = self.model
         if self.labelled:
             fields |= _recalled(model, source, targets)
-        if isinstance(model.graph.kind, Values) and targets.y is None and truth.reconstructs(model):
+        # Classes beside an autoencoder's samples are not its target, but maps that misfit were.
+        unmatched = targets.y is None and targets.suits[:1] != ("values",)
+        if isinstance(model.graph.kind, Values) and unmatched and truth.reconstructs(model):
             fields |= {"target": "inputs", "reconstructed_by": model}
         return Dataset(source, reader=reader, **fields, **more)
 

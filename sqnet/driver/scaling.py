@@ -15,7 +15,7 @@ ENOUGH_SAMPLES = 10
 #: A summary of fewer samples would say too much about each, and too little about the rest.
 FEWEST_SUMMARISED = 20
 #: A longer vector is a flat image or signal, whose values are judged together.
-MOST_COLUMNS = 256
+MOST_COLUMNS = 64
 #: Sizes that differ by this factor are on another scale. Signals vary more than the others do.
 FACTOR, SIGNAL_FACTOR = 8, 32
 #: No group of patients lies this many deviations out, unless it is rarer than 1 in 2,500.
@@ -98,7 +98,7 @@ def summarise(x: np.ndarray, reader: Mapping[str, Any]) -> Spread | None:
 def check_scale(x: np.ndarray, reader: Mapping[str, Any]) -> None:
     """Refuse arranged samples that are plainly on another scale than the model's data was."""
     spread: Spread = reader.get("spread") or Spread()
-    if not len(x):
+    if not len(x) or reader.get("any_scale"):
         return
     if reader.get("kind") == "images":
         _check_pixels(x, reader, spread)
@@ -152,7 +152,7 @@ def _check_columns(rows: np.ndarray, reader: Mapping[str, Any], spread: Spread) 
     far = (deviation > 0) & (np.abs(middle - mean) > reach)
     # A change of unit shows only in a column that stays clear of zero. Zero often means missing.
     steady = (np.abs(mean) > 2 * deviation) & (deviation > 0) & (middle != 0)
-    ratio = middle / np.where(steady, mean, 1)
+    ratio = np.abs(middle / np.where(steady, mean, 1))
     off = far | (steady & ((ratio > FACTOR) | (ratio < 1 / FACTOR)))
     # A few rows may be of patients with an extreme finding, but hardly in most columns.
     needed = 1 if len(rows) >= ENOUGH_SAMPLES else max(3, len(mean) // 2)

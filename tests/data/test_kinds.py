@@ -109,6 +109,8 @@ def test_an_autoencoder_needs_no_labels():
         data = load(given, model=model)
         assert data.target == "inputs"
         np.testing.assert_array_equal(model.in_source_layout(data.truth()), x)
+    with pytest.raises(InputError, match="gives 24 values, but the data has 12"):
+        load((x, x[:, 0]), model=model).truth()
 
 
 @pytest.mark.parametrize("mask", ["masks/{}.png", "images/{}_mask.png"])

@@ -10,6 +10,11 @@ from sqnet import InputError
 from sqnet.data.loading import load, read_inputs
 from sqnet.data.preparing import prepare
 from sqnet.driver.samples import raw_samples
+from sqnet.graph.formats import Format
+from sqnet.graph.network import INPUT, Model
+from sqnet.graph.ops import Linear, Shape, Window
+from sqnet.graph.quantised import Layer, QuantGraph
+from sqnet.graph.requantise import Requantise
 
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(0, 256, (24, 4, 4, 3), np.uint8)
@@ -120,6 +125,29 @@ def test_data_on_another_scale_is_refused(calibrated, new, read, imported):
     assert len(read(calibrated[:1], model)) == 1
     with pytest.raises(ValueError, match="another scale"):
         read(new, model)
+
+
+def test_a_user_may_vouch_for_unusual_data_once(imported):
+    model, _ = prepare(imported(4), TABLE)
+    np.testing.assert_array_equal(
+        by_commands(TABLE * 20, model, any_scale=True)[:, 0, 0], TABLE * 20
+    )
+    again, _ = prepare(model, TABLE * 20, any_scale=True)
+    with pytest.raises(InputError, match="another scale"):
+        by_commands(TABLE, again)
+
+
+def test_a_quantised_model_shows_its_pixel_scale_and_takes_no_codes():
+    op = Linear(np.ones((4, 4, 1, 2), int), np.zeros(2, int), Window((4, 4)))
+    formats = {"out": Format(8, 0), "weight_format": Format(8, 0), "bias_format": Format(8, 0)}
+    head = Layer(
+        "head", op, (INPUT,), requantise=Requantise.narrowing(0, Format(8, 0), "nearest"), **formats
+    )
+    graph = QuantGraph(Shape(4, 4, 1), (head,), input_format=Format(8, 0, scale=1 / 255, zero=-128))
+    model, _ = prepare(Model(graph, ("0", "1")))
+    np.testing.assert_allclose(by_driver(GREY, model), GREY / 255, atol=1e-6)
+    with pytest.raises(InputError, match=r"int8.*\(code\+128\)"):
+        by_commands(GREY.astype(np.int8), model)
 
 
 def test_patients_with_a_rare_marker_are_not_another_scale(imported):
