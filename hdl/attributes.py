@@ -7,10 +7,7 @@ Attributes = Mapping[str, str | int]
 IN_DSP: dict[str, str | int] = {"use_dsp": "yes"}
 NOT_IN_DSP: dict[str, str | int] = {"use_dsp": "no"}
 
-BLOCK_RAM: dict[str, str | int] = {"ram_style": "block"}
-LUT_RAM: dict[str, str | int] = {"ram_style": "distributed"}
-BLOCK_ROM: dict[str, str | int] = {"rom_style": "block"}
-#: Yosys reads ``rom_block`` first. It would take Vivado's "distributed" to mean LUT RAM.
+#: For a ROM that states nothing. Yosys reads ``rom_block`` first, and would refuse Vivado's word.
 LOGIC_ROM: dict[str, str | int] = {"rom_block": "logic", "rom_style": "distributed"}
 
 #: Joined to a RAM's attributes, leaves it and its read registers with no power-up value.

@@ -7,23 +7,23 @@ from amaranth import Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from sqnet.constraints.parts import Area
+from sqnet.constraints.area import Area
 from sqnet.graph.interface import Ports, Timing
 from sqnet.graph.quantised import QuantGraph
 from sqnet.graph.weight_map import WeightMap
 
 
 class Core(wiring.Component):
-    """Sample beats in on ``i``, one result per sample out on ``o``, weights in on ``w``.
+    """Sample beats in on ``i``, the beats of one result per sample out on ``o``, weights in on ``w``.
 
     A sample of several beats whose ``last`` comes early, or not on its final beat, gets its
-    bad-frame flag; its result always has ``last``. A one-beat sample is never flagged, and its
+    bad-frame flag; its result's last beat has ``last``. A one-beat sample is never flagged, and its
     result repeats its ``last``, so that a packet may hold a batch.
 
     ``w`` takes a write on each edge with ``en`` and ``ready`` high. ``ready`` is high only while no
     sample is inside, and no sample is accepted while ``en`` is high. Weights outlive a reset.
 
-    A subclass fills ``probes`` by the time it is elaborated: for each tensor other than the input,
+    A subclass fills ``probes`` by the time it is elaborated: for each tensor that it shows,
     ``(valid, data)`` laid out as its plan's ``lanes`` say.
     """
 
@@ -52,7 +52,7 @@ class Plan(Protocol):
 
     @property
     def area(self) -> Area:
-        """Estimated, for Yosys's 7-series flow."""
+        """Estimated, for Yosys's flow for the part's family."""
 
     @property
     def weight_map(self) -> WeightMap | None:

@@ -1,1 +1,1 @@
-"""Arithmetic and memories that both back ends build from."""
+"""What both back ends build from."""

@@ -1,20 +1,15 @@
-"""Small operations on fixed-point words: resizing, rounding, saturating and summing."""
+"""Ranges of codes, and the Amaranth shapes that hold them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from amaranth import Cat, Const, Mux, Shape, Value, signed
+from amaranth import Cat, Const, Shape, Value
 
-from sqnet.graph.formats import Format, Rounding
-from sqnet.hdl.lib.stages import Stages
+from sqnet.graph.formats import Format
 
 
 def shape_of(fmt: Format) -> Shape:
     return Shape(fmt.bits, fmt.signed)
-
-
-def holding(low: int, high: int) -> Shape:
-    return shape_of(Format.holding(low, high, 0))
 
 
 class Bounds(NamedTuple):
@@ -46,7 +41,7 @@ class Bounds(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return holding(*self)
+        return shape_of(Format.holding(self.low, self.high, 0))
 
     def times(self, factor: int) -> "Bounds":
         return Bounds(*sorted((self.low * factor, self.high * factor)))
@@ -54,6 +49,8 @@ class Bounds(NamedTuple):
 
 def resize(value: Value, shape: Shape) -> Value:
     """``value`` extended or cut to ``shape``."""
+    if value.shape() == shape:
+        return value
     if (missing := shape.width - len(value)) > 0:
         fill = value[-1].replicate(missing) if value.shape().signed else Const(0, missing)
         value = Cat(value, fill)
@@ -61,98 +58,13 @@ def resize(value: Value, shape: Shape) -> Value:
     return value.as_signed() if shape.signed else value
 
 
-class Rounded(NamedTuple):
-    """A rounded ``value``, which means nothing while it is ``under`` or ``over`` its range."""
-
-    value: Value
-    under: Value
-    over: Value
-
-    def saturated(self, low: int, high: int) -> Value:
-        return Mux(self.under, low, Mux(self.over, high, self.value))
-
-
-def round_into(
-    stages: Stages, value: Value, shift: int, low: int, high: int, rounding: Rounding
-) -> Rounded:
-    """``value / 2**shift`` for the range ``low`` (0 or −2ᵃ) to ``high`` (2ᵇ − 1).
-
-    Only the kept bits pass through the incrementer, while the others are tested beside it.
-    """
-    shape = holding(low, high)
-    spare = max(len(value) - shift - shape.width, 0)
-    stages.count(lut=spare * (0.5 if low else 0.25))
-    value = resize(value, signed(max(len(value), shift + shape.width, shift + 1) + 1))
-    whole = value.shift_right(shift)
-    negative, top = whole[-1], high.bit_length()
-    kept, beyond = whole[: shape.width], whole[top:].any()
-    if rounding == "nearest" and shift > 0:
-        kept = stages.wire(kept + value[shift - 1], "rounded")
-        beyond |= kept[top]
-        stages.count(lut=1)
-    under = negative & ~whole[(~low).bit_length() :].all() if low else negative
-    return Rounded(resize(kept, shape), under, ~negative & beyond)
-
-
-def narrow(
-    stages: Stages, value: Value, frac: int, fmt: Format, rounding: Rounding, *, relu: bool = False
-) -> Value:
-    """``value``, with ``frac`` fraction bits, rounded and saturated to ``fmt``. Not registered."""
-    low = 0 if relu else fmt.min
-    rounded = round_into(stages, value, frac - fmt.frac, low, fmt.max, rounding)
-    whole = Format(len(value), frac, value.shape().signed)
-    least, most = (code * whole.step / fmt.step for code in (whole.min, whole.max))
-    if least < low or most > fmt.max:
-        stages.count(lut=min(len(rounded.value), len(value)))
-    return resize(rounded.saturated(low, fmt.max), shape_of(fmt))
-
-
-def rounding_offset(shift: int, rounding: Rounding) -> int:
-    """What to add so that dropping ``shift`` bits rounds."""
-    return 1 << shift - 1 if rounding == "nearest" and shift > 0 else 0
-
-
-def narrow_code(code: int, frac: int, fmt: Format, rounding: Rounding) -> int:
-    """`narrow` for a constant."""
-    shift = frac - fmt.frac
-    code = code + rounding_offset(shift, rounding) >> shift if shift > 0 else code << -shift
-    return min(max(code, fmt.min), fmt.max)
-
-
 def signed_digits(code: int) -> list[tuple[int, int]]:
     """The fewest ``(sign, shift)`` whose ``sign << shift`` sum to ``code``."""
     digits, shift = [], 0
     while code:
         if code & 1:
-            digits.append((sign := 2 - (code & 3), shift))
+            sign = 1 if code % 4 == 1 else -1  # Either way, the next digit is zero.
+            digits.append((sign, shift))
             code -= sign
         code, shift = code >> 1, shift + 1
     return digits
-
-
-def add_all(stages: Stages, terms: Sequence[tuple[Value, int]], what: str) -> Value:
-    """The sum of ``value << shift`` over ``terms``, by a tree of `tree_levels` stages."""
-    terms = sorted(terms, key=lambda term: term[1])
-    for level in range(tree_levels(len(terms))):
-        sums = []
-        for i in range(0, len(terms), 2):
-            value, shift = terms[i]
-            for other, place in terms[i + 1 : i + 2]:
-                value = _add(stages, value, other, place - shift)
-            # As a delay, since bits that no adder touches would form slow shift registers.
-            sums.append((stages.delay(value, 1, f"{what}{level}_{i // 2}"), shift))
-        terms = sums
-    return terms[0][0].shift_left(terms[0][1])
-
-
-def _add(stages: Stages, a: Value, b: Value, shift: int) -> Value:
-    """``a + (b << shift)``. The bits below ``b`` need no adder."""
-    a = resize(a, Shape(max(len(a), shift + 1), a.shape().signed))
-    upper = a.shift_right(shift) + b
-    stages.count(lut=len(upper) - 1)
-    both = Cat(a[:shift], upper)
-    return both.as_signed() if upper.shape().signed else both
-
-
-def tree_levels(count: int) -> int:
-    return max(count - 1, 0).bit_length()

@@ -61,8 +61,8 @@ def memory_lines(
         writes = []
         for enable, start, stop in columns(port):
             part = "" if stop - start == width else f"[{stop - 1}:{start}]"
-            data = word(port._data).cut(start, stop).text
-            writes.append(f"if ({enable.text}) {name}[{address(port)}]{part} <= {data};")
+            written = word(port._data).cut(start, stop).text
+            writes.append(f"if ({enable.text}) {name}[{address(port)}]{part} <= {written};")
         lines += block(f"always @({edge(port._domain)})", writes)
 
     for port in memory._read_ports:

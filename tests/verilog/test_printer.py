@@ -11,7 +11,7 @@ from amaranth.back import verilog
 from amaranth.lib.memory import Memory
 from amaranth.sim import Simulator
 
-from sqnet.hdl.attributes import BLOCK_RAM, UNFILLED
+from sqnet.hdl.attributes import UNFILLED
 from sqnet.hdl.verilog import convert
 from sqnet.support.cache import redirected
 from sqnet.verification import tools
@@ -177,7 +177,9 @@ def test_the_text_states_signs_and_mappings():
     large, small = Signal(signed(19), name="big"), Signal(6, name="little")
     m.d.sync += [large.eq(a * b + 1), small.eq(a[:3] * b[:3])]
     m.submodules.rom = Memory(shape=8, depth=64, init=[1])
-    m.submodules.ram = ram = Memory(shape=8, depth=64, init=[], attrs=BLOCK_RAM | UNFILLED)
+    m.submodules.ram = ram = Memory(
+        shape=8, depth=64, init=[], attrs={"ram_style": "block"} | UNFILLED
+    )
     ram.write_port()
     text = convert(m, "unit", {"a": a, "b": b, "big": large, "little": small})
     assert "input  wire signed [10:0] a" in text
