@@ -14,7 +14,7 @@ from sqnet.graph.weight_map import WeightMap
 
 
 class Core(wiring.Component):
-    """Sample beats in on ``i``, the beats of one result per sample out on ``o``, weights in on ``w``.
+    """Sample beats in on ``i``, one result per sample out on ``o``, weights in on ``w``.
 
     A sample of several beats whose ``last`` comes early, or not on its final beat, gets its
     bad-frame flag; its result's last beat has ``last``. A one-beat sample is never flagged, and its
