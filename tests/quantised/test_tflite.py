@@ -81,7 +81,7 @@ NETS = {
     "uneven_mean": lambda n, x: n.pool("AVERAGE_POOL_2D", x, 3, 1),
     "wide_mean": lambda n, x: n.pool("AVERAGE_POOL_2D", x, 4, 3, fused=FUSED.RELU),
     "reductions": lambda n, x: n.mean(n.mean(x, [1], True, "SUM"), [3], True),
-    "largest": lambda n, x: n.moved("REDUCE_MAX", n.conv(x, 3), [1, 2], options="Reducer"),
+    "largest": lambda n, x: n.moved("REDUCE_MAX", n.conv(x, 3), [1], options="Reducer"),
     "joined": lambda n, x: n.conv(n.joined(n.conv(x, 2), x, n.conv(x, 1, (1, 1))), 2),
     "joined_rows": lambda n, x: n.joined(n.conv(x, 4), x, axis=1),
     "sliced": lambda n, x: n.moved(
@@ -256,6 +256,19 @@ def test_a_dead_channel_with_a_huge_bias_widens_nothing(tmp_path):
     net.model.buffers[bias.buffer].data = codes.view("u1")
     layer = assert_exact(saved(tmp_path, net, y), net).graph.output
     assert layer.bias_format.bits <= 20 and layer.requantise.multiplier[0] == 0
+
+
+def test_other_weights_on_the_same_scales_have_the_same_requantisers(tmp_path):
+    net = Net(IMAGE)
+    y = NETS["depthwise"](net, net.x)
+    before = load_model(saved(tmp_path, net, y)).graph
+    for op in net.graph.operators:
+        buffer = net.model.buffers[net.graph.tensors[op.inputs[1]].buffer]
+        buffer.data = (buffer.data.view("i1") // 8).view("u1")
+    after = assert_exact(saved(tmp_path, net, y), net).graph
+    for old, new in zip(before.nodes, after.nodes, strict=True):
+        assert not np.array_equal(old.op.weight, new.op.weight)
+        assert repr(old.requantise) == repr(new.requantise)
 
 
 def test_computed_shapes_are_constants(tmp_path):

@@ -10,7 +10,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Op, Shape
-from sqnet.graph.quantised import MAX_BITS, Arithmetic, Layer
+from sqnet.graph.quantised import MAX_BITS, Arithmetic, Layer, product_range
 from sqnet.graph.requantise import Requantise
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
 from sqnet.importer.quantised import rules
@@ -25,6 +25,8 @@ _FUNCTION_BITS = 16
 _FINER_BITS = 8
 #: The points at which a function is tried, to find its range.
 _TRIALS = 1 << 16
+#: A channel is nearly constant if no weights could move it through this share of its codes.
+_LIVELY_SHARE = 1 / 4
 
 
 class Layers(Arithmetic):
@@ -146,15 +148,7 @@ class Layers(Arithmetic):
         from_zero = start + grid.zero if quantiser.zero_first else start
         wanted = np.divide(from_zero, slope, out=np.zeros_like(slope), where=slope != 0)
         wanted = np.floor(wanted.clip(-(2.0**52), 2.0**52) + 1e-3).astype(np.int64)
-        if isinstance(total.op, Linear):
-            # The rest of a bias that outweighs every sum fits in the offset.
-            bias = wanted.clip(-total.most - 1, -total.least)
-        elif is_same(wanted):
-            bias = wanted.clip(-total.most.max() - 1, -total.least.min())
-        else:
-            bias = np.zeros_like(wanted)
-
-        least, most = total.least + bias, total.most + bias
+        bias, least, most = self._biased(total, wanted, np.abs(slope) / max(high - low, 1))
         if kernel := quantiser.kernel:
 
             def by_kernel(totals: np.ndarray) -> np.ndarray:
@@ -180,6 +174,27 @@ class Layers(Arithmetic):
             ):
                 rule = shortest
         return self.finished(total, rule, grid, bias)
+
+    def _biased(
+        self, total: Total, wanted: np.ndarray, share: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The part of the ``wanted`` bias to add, and the biased totals that a rule must suit.
+
+        The rest of a bias that outweighs every total is left to the rule's offset. ``share`` is how
+        much of the result's range one total is.
+        """
+        if not isinstance(total.op, Linear):
+            shared = wanted if is_same(wanted) else np.zeros_like(wanted)
+            bias = shared.clip(-total.most.max() - 1, -total.least.min())
+            return bias, total.least + bias, total.most + bias
+        assert total.weight_format
+        products = product_range(self.formats[total.inputs[0]], total.weight_format)
+        reach = total.op.fan_in * max(map(abs, products))
+        # A lively channel's rule suits any weights of the word, so that others can be reloaded.
+        lively = (share * reach >= _LIVELY_SHARE) & (np.abs(wanted) <= reach)
+        bias = np.where(lively, wanted, wanted.clip(-total.most - 1, -total.least))
+        least = np.where(lively, -2 * reach, total.least + bias)
+        return bias, least, np.where(lively, 2 * reach, total.most + bias)
 
     def _changes_nothing(self, x: Value, quantiser: Quantiser) -> bool:
         """Whether every total is on the grid already, so that no requantiser is needed."""
