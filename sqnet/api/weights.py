@@ -37,7 +37,7 @@ def weights(
         check_file(output, "weights image")
     if port is not None:
         check_port(design)
-    loaded = matched(design.graph, load_model(model))
+    loaded = matched(design, load_model(model))
     loaded, dataset = prepare(loaded, data, kind=design.graph.kind.name, seed=seed, **reading)
     result = reload(design, loaded, dataset, seed)
     image = weights_image(design, result.model, result.graph)

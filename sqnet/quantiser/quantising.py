@@ -102,10 +102,9 @@ class Quantisation:
                 "sqnet and its driver do that; your own host needs the stored offset and scale."
             )
         if any(self.widened):
-            lines.append(
-                "The default words strayed too far from float, so they were widened: "
-                "weights by {} bits and values by {}.".format(*self.widened)
-            )
+            pairs = zip(("weights", "the shortest values"), self.widened, strict=True)
+            added = " and ".join(f"{words} by {bits} bits" for words, bits in pairs if bits)
+            lines.append(f"The default words strayed too far from float, so sqnet widened {added}.")
         unit = "value" if self.agreement is None else "probability"
         lines.append(
             f"In calibration, fixed point {self.comparison}. The error in {unit} is at most "

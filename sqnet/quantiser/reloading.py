@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sqnet.data.dataset import Dataset
+from sqnet.graph.activations import Activation
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.formats import Format
@@ -20,8 +21,14 @@ from sqnet.quantiser.widths import Formats, Widths
 from sqnet.support.progress import log
 
 
-def matched(built: QuantGraph, model: Model) -> Model:
-    """``model`` with the layer names of ``built``, if it has those layers."""
+def matched(design: Design, model: Model) -> Model:
+    """``model`` with the design's layer names, if it has the design's layers."""
+    built = design.graph
+    if isinstance(design.model.graph, QuantGraph) and not isinstance(model.graph, QuantGraph):
+        raise InputError(
+            "the design has the grids of a model that came quantised, which a float model cannot "
+            "take; give one that is quantised on those grids, or generate a design for this one"
+        )
     graph = model.graph if isinstance(model.graph, QuantGraph) else shift_only_means(model.graph)
     if len(graph.nodes) != len(built.nodes):
         raise InputError(f"the model has {len(graph.nodes)} layers, the design {len(built.nodes)}")
@@ -41,7 +48,8 @@ def matched(built: QuantGraph, model: Model) -> Model:
         for aspect, (ours, theirs) in aspects.items():
             if ours != theirs:
                 raise InputError(
-                    f"layer {node.name!r} has {aspect} {ours}, and the design's has {theirs}"
+                    f"layer {node.name!r} has {aspect} {_said(ours)}, and the design's has "
+                    f"{_said(theirs)}"
                 )
     return replace(model, graph=replace(graph, nodes=tuple(nodes)))
 
@@ -52,11 +60,6 @@ def reload(design: Design, model: Model, dataset: Dataset | None, seed: int) -> 
     model = _deciding_as(design.model, model)
     if isinstance(model.graph, QuantGraph):
         result = Quantisation(_in_words(built, model.graph), model)
-    elif isinstance(design.model.graph, QuantGraph):
-        raise InputError(
-            "the design has the grids of a model that came quantised, which a float model cannot "
-            "take; give one that is quantised on those grids, or generate a design for this one"
-        )
     else:
         result = quantise(calibrate(model, dataset, seed), Widths(formats=Formats.of(built)))
     if not result.acceptable:
@@ -122,6 +125,14 @@ def _check_input(built: QuantGraph, graph: Graph[Node]) -> None:
         raise InputError(
             f"the model's input is {graph.input_shape}, the design's {built.input_shape}"
         )
+
+
+def _said(aspect: Any) -> str:
+    if not isinstance(aspect, Activation):
+        return str(aspect or "none")
+    if aspect.slope:
+        return f"{aspect.name} with slope {np.round(aspect.slope, 4)}"
+    return aspect.name if aspect.ceiling is None else f"{aspect.name} up to {aspect.ceiling:g}"
 
 
 def _structure(op: Op) -> Any:

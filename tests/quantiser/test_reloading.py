@@ -80,7 +80,7 @@ def test_a_model_that_came_quantised_reloads_code_for_code_on_the_same_grids_onl
         sqnet.weights(design, model_of(mlp((4, 3, 2))), data=(np.ones((3, 4)), None))
 
 
-def test_a_grouped_dilated_kernel_suits_hardware_that_has_a_full_one():
+def test_a_grouped_dilated_kernel_suits_hardware_that_has_a_full_one(tmp_path):
     def network(window, inputs, groups):
         b = Builder((5, 5, 4))
         weight = b.rng.normal(size=(*window.kernel, inputs, 6))
@@ -89,7 +89,9 @@ def test_a_grouped_dilated_kernel_suits_hardware_that_has_a_full_one():
         return b.graph()
 
     graph = network(Window((2, 2), dilation=(2, 2)), 2, 2)
-    full = matched(quantised(network(Window((3, 3)), 4, 1)), model_of(graph)).graph
+    built = model_of(network(Window((3, 3)), 4, 1))
+    design = sqnet.generate(built, tmp_path / "design", data=(samples_for(graph), None))
+    full = matched(design, model_of(graph)).graph
     assert full.nodes[0].op.weight.shape == (3, 3, 4, 6)
     x = samples_for(graph)
     np.testing.assert_allclose(floating.run(full, x)[1], floating.run(graph, x)[1])
