@@ -157,7 +157,7 @@ def test_onnxruntimes_own_quantiser(tmp_path, options):
         k: getattr(quantization, kinds[k])[options[k]] for k in kinds if k in options
     }
     quantization.quantize_static(
-        net.save(tmp_path, 21), path := tmp_path / "q.onnx", Reader(), **options
+        net.save(tmp_path, 17), path := tmp_path / "q.onnx", Reader(), **options
     )
     if options.get("activation_type") == quantization.QuantType.QInt16:
         # Sixteen bits are near float32's own precision, so most results are some steps off.
@@ -167,6 +167,23 @@ def test_onnxruntimes_own_quantiser(tmp_path, options):
         return
     graph = assert_follows(path, x, by_onnxruntime, 0.9)
     assert {layer.out.bits for layer in graph.nodes} == {8}
+
+
+def test_a_near_tie_before_a_table_is_no_fault(tmp_path):
+    n = Net(2, 40, 40)
+    # Half of these means are ties, which float32's noise decides.
+    mean = n.qdq(n("AveragePool", n.qdq("x", 0.031), kernel_shape=[1, 2]), 0.031)
+    n.qdq(n("Tanh", mean), 0.008)
+    (layer,) = assert_follows(n.save(tmp_path), n.samples(4), by_onnxruntime, 0.7).nodes
+    assert layer.activation.name == "tanh"
+
+
+def test_a_function_spelled_in_rounded_steps_is_one_table(tmp_path):
+    n = Net(9)
+    x = n.qdq(n("MatMul", n.qdq("x", 0.031), n.qdq(n.normal(9, 6), 0.007)), 0.029)
+    share = n.qdq(n("Add", n.qdq(n("Erf", n.qdq(n("Div", x, 1.414), 0.019)), 0.0081), 1.0), 0.017)
+    n.qdq(n("MatMul", n.qdq(n("Mul", x, share), 0.041), n.qdq(n.normal(6, 6), 0.007)), 0.05)
+    assert len(assert_follows(n.save(tmp_path), n.samples(), by_onnxruntime).nodes) == 2
 
 
 def test_a_clip_of_codes_is_a_shorter_word(tmp_path):

@@ -33,92 +33,96 @@ _SAMPLES, _MACS_TO_SPEND = 8, 3 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
-class Witness:
-    """One of the source's tensors, and the layer that must give it."""
+class Check:
+    model: Model
+    #: The model's graph before its layers were merged, which has a layer for each rounding.
+    graph: QuantGraph
+    #: By the names of the source's tensors: how each is rounded, and the layer that must give it.
+    witnesses: Mapping[str, tuple[Rounded, Value]]
+    runtime: str
 
-    tensor: str
-    rounded: Rounded
-    layer: str
-    #: What the layer's codes stand for.
-    value: Value
+    @property
+    def tensors(self) -> set[str]:
+        """The names of those that it needs of the source."""
+        operands = (rounded.operand for rounded, _ in self.witnesses.values())
+        return {*self.witnesses, *filter(None, operands)}
+
+    def inputs(self, spread: float) -> np.ndarray:
+        """Raw samples whose codes lie about ``spread`` from zero, and as many that fill a grid."""
+        graph, fmt, rng = self.graph, self.graph.input_format, np.random.default_rng(0)
+        count = np.clip(_MACS_TO_SPEND // (sum(map(graph.macs, graph.nodes)) + 1), 2, _SAMPLES)
+        size, reach = (count // 2, *graph.input_shape), _SPREADS_TO_TRY * spread
+        ends = max(fmt.min - 1, fmt.zero - reach), min(fmt.max + 1, fmt.zero + reach)
+        x = fmt.decode(
+            np.concatenate([rng.uniform(*ends, size), rng.normal(fmt.zero, spread, size)])
+        )
+        if self.model.scale is not None:
+            x = x / self.model.scale
+        if self.model.offset is not None:
+            x = x + self.model.offset
+        return x.astype(np.float32)
+
+    def run(
+        self, x: np.ndarray, tensors: Mapping[str, np.ndarray], result: np.ndarray | None
+    ) -> None:
+        """``tensors`` and ``result`` are the source's (samples, values) for the samples ``x``."""
+        graph, final = self.graph, self.model.graph
+        assert isinstance(final, QuantGraph)
+        codes = {INPUT: fixed.encode(self.model.standardise(x), graph.input_format)}
+        if not np.array_equal(*(fixed.run(form, codes[INPUT])[1] for form in (graph, final))):
+            raise self._differs("once its layers are merged")
+
+        self._follow_source(INPUT, codes[INPUT], tensors)
+        for layer in graph.nodes:
+            out = fixed.step(graph, layer, *(codes[name] for name in layer.inputs))[1]
+            codes[layer.name] = out.astype(np.int64, order="C")
+            self._follow_source(layer.name, codes[layer.name], tensors)
+        if result is not None:
+            self._compare_result(codes[graph.output.name], result)
+
+    def _follow_source(
+        self, layer: str, out: np.ndarray, tensors: Mapping[str, np.ndarray]
+    ) -> None:
+        """Make a layer's codes the source's, if they are already wherever they must be."""
+        codes = out.reshape(len(out), -1)
+        for name, (rounded, value) in self.witnesses.items():
+            if value.layer != layer:
+                continue
+            index = rounded.index
+            shape, channels = (len(codes), *index.shape), index % len(value.scale)
+            values = (tensors[name].reshape(shape) - rounded.after[1]) / rounded.after[0]
+            theirs = np.rint((values - value.shift[channels]) / value.scale[channels])
+            allowed: Any = 0
+            if rounded.operand:
+                operand = tensors[rounded.operand].reshape(shape)
+                allowed = _doubt(rounded.by.op, operand * rounded.before[0] + rounded.before[1])
+            error = np.abs(theirs - codes[:, index])
+            if wrong := np.count_nonzero(~(error <= allowed)):
+                where = f"at {rounded.by.origin}, in {wrong} of {error.size} values"
+                raise self._differs(f"{where} by up to {error.max():.0f} steps")
+            codes[:, index] = theirs
+
+    def _compare_result(self, codes: np.ndarray, theirs: np.ndarray) -> None:
+        """The source may have left it in float, or put it through a softmax."""
+        values = self.graph.output.out.decode(codes)
+        allowed = _FLOAT_TOLERANCE * np.abs(values).max()
+        if self.model.softmax:
+            values, allowed = softmax(values, axis=3), _SOFTMAX_TOLERANCE
+        ours = self.model.in_source_layout(values.reshape(len(codes), -1)).reshape(len(codes), -1)
+        # Of two classes with one score, the source may give the other's score too.
+        if not (error := np.abs(theirs[:, -ours.shape[1] :] - ours).max()) <= allowed:
+            raise self._differs(f"by {error:.3g} in its result")
+
+    def _differs(self, how: str) -> InputError:
+        return InputError(
+            f"the imported graph differs from {self.runtime} {how}, so nothing is built from it; "
+            "the model uses something that sqnet misreads"
+        )
 
 
-def trial_inputs(model: Model, spread: float) -> np.ndarray:
-    """Raw samples whose codes lie about ``spread`` from zero, and as many that fill a grid."""
-    graph = model.graph
-    assert isinstance(graph, QuantGraph)
-    count = np.clip(_MACS_TO_SPEND // (sum(map(graph.macs, graph.nodes)) + 1), 2, _SAMPLES)
-    rng, fmt, size = np.random.default_rng(0), graph.input_format, (count // 2, *graph.input_shape)
-    reach = _SPREADS_TO_TRY * spread
-    wide = rng.uniform(max(fmt.min - 1, fmt.zero - reach), min(fmt.max + 1, fmt.zero + reach), size)
-    codes = np.concatenate([wide, fmt.zero + rng.normal(size=size) * spread])
-    x = fmt.decode(codes) / (1 if model.scale is None else model.scale)
-    return (x + (0 if model.offset is None else model.offset)).astype(np.float32)
-
-
-def check(
-    model: Model,
-    x: np.ndarray,
-    witnesses: list[Witness],
-    tensors: Mapping[str, np.ndarray],
-    runtime: str,
-) -> np.ndarray:
-    """``tensors`` are the source's, by name, for the raw samples ``x``. Gives the last codes."""
-    graph = model.graph
-    assert isinstance(graph, QuantGraph)
-    codes = {INPUT: fixed.encode(model.standardise(x), graph.input_format)}
-    for layer in (None, *graph.nodes):
-        name = layer.name if layer else INPUT
-        if layer:
-            inputs = (codes[source] for source in layer.inputs)
-            codes[name] = fixed.step(graph, layer, *inputs)[1].astype(np.int64)
-        for witness in witnesses:
-            if witness.layer == name:
-                _agree(codes[name].reshape(len(x), -1), witness, tensors, runtime)
-    return codes[graph.output.name].reshape(len(x), -1)
-
-
-def check_result(model: Model, codes: np.ndarray, theirs: np.ndarray, runtime: str) -> None:
-    """``theirs`` is the source's output, perhaps left in float or put through a softmax."""
-    graph = model.graph
-    assert isinstance(graph, QuantGraph)
-    values = graph.output.out.decode(codes).reshape(len(codes), -1, graph.score_count)
-    allowed = _FLOAT_TOLERANCE * np.abs(values).max() + graph.output.out.step / 2**8
-    if model.softmax:
-        values, allowed = softmax(values, axis=2), _SOFTMAX_TOLERANCE
-    ours = model.in_source_layout(values.reshape(len(codes), -1)).reshape(len(codes), -1)
-    # Of two classes with one score, the source may give the other's score too.
-    theirs = theirs.reshape(len(codes), -1)[:, -ours.shape[1] :]
-    if not (error := np.abs(theirs - ours).max()) <= allowed:
-        raise _differs(runtime, f"by {error:.3g} in its result")
-
-
-def _agree(
-    codes: np.ndarray, witness: Witness, tensors: Mapping[str, np.ndarray], runtime: str
-) -> None:
-    """Make the (samples, values) ``codes`` the source's, if they are wherever they must be."""
-    rounded, value = witness.rounded, witness.value
-    index = rounded.index
-    shape, channels = (len(codes), *index.shape), index % len(value.scale)
-    values = (tensors[witness.tensor].reshape(shape) - rounded.after[1]) / rounded.after[0]
-    theirs = np.rint((values - value.shift[channels]) / value.scale[channels])
-    allowed: Any = 0
-    if rounded.operand:
-        quantiser: Quantiser = rounded.by.op
-        operand = tensors[rounded.operand].reshape(shape) * rounded.before[0] + rounded.before[1]
-        short = quantiser.high - quantiser.low < MAX_STEPS
-        noise = (_SUM_NOISE if short else _FLOAT_TOLERANCE) * np.abs(operand).max()
-        margin = _TIE_MARGIN * quantiser.grid.step + noise
-        allowed = quantiser.codes(operand + margin) - quantiser.codes(operand - margin)
-    error = np.abs(theirs - codes[:, index])
-    if wrong := np.count_nonzero(~(error <= allowed)):
-        where = f"at {rounded.by.origin}, in {wrong} of {error.size} values"
-        raise _differs(runtime, f"{where} by up to {error.max():.0f} steps")
-    codes[:, index] = theirs
-
-
-def _differs(runtime: str, how: str) -> InputError:
-    return InputError(
-        f"the imported graph differs from {runtime} {how}, so nothing is built from it; "
-        "the model uses something that sqnet misreads"
-    )
+def _doubt(quantiser: Quantiser, values: np.ndarray) -> np.ndarray:
+    """By how many codes float32's errors could move each of ``values``."""
+    short = quantiser.high - quantiser.low < MAX_STEPS
+    noise = (_SUM_NOISE if short else _FLOAT_TOLERANCE) * np.abs(values).max()
+    margin = _TIE_MARGIN * quantiser.grid.step + noise
+    return quantiser.codes(values + margin) - quantiser.codes(values - margin)

@@ -1,6 +1,7 @@
 """QOperator nodes, spelled out as the QDQ nodes by which ONNX defines them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import onnx
 
@@ -37,8 +38,9 @@ def _parts(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
     kind, places, result = _FORMS[node.op_type]
     names, stem = list(node.input), node.output[0]
 
-    def part(kind: str, inputs: list[str], output: str, **attributes: int) -> onnx.NodeProto:
-        return onnx.helper.make_node(kind, inputs, [output], node.name or stem, **attributes)  # type: ignore[arg-type]
+    def part(kind: str, inputs: list[str], output: str, **attributes: Any) -> onnx.NodeProto:
+        origin = f"origin:{node.op_type} {node.name or stem!r}"
+        return onnx.helper.make_node(kind, inputs, [output], doc_string=origin, **attributes)
 
     transposed = any(a.name == "transB" and a.i for a in node.attribute)
     output_axis = 0 if kind == "Conv" or transposed else 1
@@ -46,7 +48,7 @@ def _parts(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
     for place in places or range(2, len(names), 3):
         operands.append(f"{stem}:operand{place}")
         yield part("DequantizeLinear", names[place : place + 3], operands[-1], axis=output_axis)
-    if bias := "".join(names[_BIASES.get(node.op_type, len(names)) :][:1]):
+    if bias := dict(enumerate(names)).get(_BIASES.get(node.op_type, -1)):
         operands.append(f"{stem}:bias")
         yield part("Mul", [names[1], names[4]], f"{stem}:step")
         yield part("DequantizeLinear", [bias, f"{stem}:step"], operands[-1], axis=0)

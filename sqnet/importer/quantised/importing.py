@@ -7,11 +7,10 @@ import numpy as np
 import onnx
 
 from sqnet.graph.network import Model
-from sqnet.graph.ops import Copy
 from sqnet.graph.outputs import Values
 from sqnet.graph.provenance import Provenance
-from sqnet.graph.quantised import Layer, QuantGraph
-from sqnet.importer import checking as float_checking
+from sqnet.graph.quantised import QuantGraph
+from sqnet.importer import checking
 from sqnet.importer.assembling import Result, assemble, model_of
 from sqnet.importer.columns import Host
 from sqnet.importer.files import Source, translate
@@ -20,10 +19,10 @@ from sqnet.importer.inputs import Port
 from sqnet.importer.limits import check_size
 from sqnet.importer.moves import settle_moves
 from sqnet.importer.net import Net
-from sqnet.importer.quantised import checking
 from sqnet.importer.quantised.building import Builder
+from sqnet.importer.quantised.checking import Check
 from sqnet.importer.quantised.grids import Quantiser
-from sqnet.importer.quantised.merging import merged
+from sqnet.importer.quantised.merging import merged, needed
 from sqnet.importer.quantised.nodes import Notes, QuantisedTranslation
 from sqnet.importer.tensors import Tensor
 from sqnet.importer.terms import Input, Term
@@ -40,22 +39,21 @@ class Runtime:
 
 def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Model:
     """A model whose graph is quantised; or a float one, if the source rounds no value."""
-    importing = _Import(notes)
+    importing = _Import(notes, runtime)
     model, source = translate(proto, importing.walk, importing.build)
-    check_size(model.graph)
-    if isinstance(model.graph, QuantGraph):
-        importing.check(model, source, runtime)
+    if importing.check:
+        _check(importing.check, importing.spread, source, runtime)
     else:
         _check_float(model, source, runtime)
     return model
 
 
 class _Import:
-    def __init__(self, notes: Notes) -> None:
-        self.notes = notes
+    def __init__(self, notes: Notes, runtime: Runtime) -> None:
+        self.notes, self.runtime = notes, runtime
         #: One for each reading of the input that was tried, by its input's term.
         self.walks: dict[Term, QuantisedTranslation] = {}
-        self.witnesses: list[checking.Witness] = []
+        self.check: Check | None = None
         self.spread = 0.0
 
     def walk(self, proto: onnx.ModelProto, port: Port, x: Tensor) -> QuantisedTranslation:
@@ -70,39 +68,31 @@ class _Import:
         drop_identities(net)
         settle_moves(net)
         builder = Builder(net.output, translation.words)
-        graph, names = _graph(builder)
+        host, layers = builder.host, needed(builder.net.layers.values(), builder.result)
+        graph = QuantGraph(host.input.shape, layers, Values(), input_format=host.format)
+        check_size(graph)
+        final = merged(graph)
+        names = {layer.name: builder.net.origins.get(layer.name, "") for layer in final.nodes}
+        scaling = Host(offset=host.offset, scale=host.scale)
+        model = model_of(final, result, replace(info, names=names), scaling)
+
+        witnesses = {}
         for tensor, rounded in translation.rounded.items():
             value = builder.values.get(rounded.by)
-            if value and value.is_stored and value.layer in names:
-                self.witnesses.append(checking.Witness(tensor, rounded, names[value.layer], value))
-        self.spread = builder.host.spread
-        origins = {layer.name: builder.net.origins.get(layer.name, "") for layer in graph.nodes}
-        host = Host(offset=builder.host.offset, scale=builder.host.scale)
-        return model_of(graph, result, replace(info, names=origins), host)
-
-    def check(self, model: Model, source: Source, runtime: Runtime) -> None:
-        x = checking.trial_inputs(model, self.spread)
-        (dtype,) = set(source.port.types.values())
-        if dtype.kind != "f":
-            x = np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-        names = {source.output, *(witness.tensor for witness in self.witnesses)}
-        names |= {w.rounded.operand for w in self.witnesses if w.rounded.operand}
-        tensors = _tensors(source, runtime, x, sorted(names))
-        codes = checking.check(model, x, self.witnesses, tensors, runtime.name)
-        if source.holds != "class":
-            theirs = _result(source, tensors[source.output])
-            checking.check_result(model, codes, theirs, runtime.name)
+            if value and value.is_stored and value.layer in graph.formats:
+                witnesses[tensor] = (rounded, value)
+        self.check, self.spread = Check(model, graph, witnesses, self.runtime.name), host.spread
+        return model
 
 
-def _graph(builder: Builder) -> tuple[QuantGraph, dict[str, str]]:
-    net = builder.net
-    layers, names = merged(net, builder.result)
-    last = layers[-1]
-    # Decisions are taken before a last activation, which only a sigmoid is sure to leave alone.
-    if last.activation and last.activation.name != "sigmoid" and net.shapes[last.name].pixels == 1:
-        layers.append(Layer("scores", Copy(), (last.name,), out=last.out))
-    shape, fmt = builder.host.input.shape, builder.host.format
-    return QuantGraph(shape, tuple(layers), Values(), input_format=fmt), names
+def _check(check: Check, spread: float, source: Source, runtime: Runtime) -> None:
+    x = check.inputs(spread)
+    (dtype,) = set(source.port.types.values())
+    if dtype.kind != "f":
+        x = np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    tensors = _tensors(source, runtime, x, sorted({source.output, *check.tensors}))
+    result = None if source.holds == "class" else _result(source, tensors[source.output])
+    check.run(x, tensors, result)
 
 
 def _tensors(
@@ -126,4 +116,4 @@ def _check_float(model: Model, source: Source, runtime: Runtime) -> None:
         rows = _tensors(source, runtime, x, [source.output])[source.output]
         return rows[:, 0].astype(int) if source.holds == "class" else _result(source, rows)
 
-    float_checking.check(model, run, runtime.name, list(source.port.types.values()))
+    checking.check(model, run, runtime.name, list(source.port.types.values()))

@@ -1,83 +1,103 @@
-"""Joins each layer that only maps codes to the layer that makes them."""
+"""Fewer layers that give the same codes: those that only map codes join the one before them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from sqnet.golden import reference
-from sqnet.graph.activations import Activation
-from sqnet.graph.formats import Format
 from sqnet.graph.ops import Add, Constant, Copy, Mul
-from sqnet.graph.quantised import Layer
+from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
-from sqnet.importer.quantised.layers import Layers, tabulated
+from sqnet.importer.quantised.layers import tabulated
 
 
-def merged(net: Layers, output: str) -> tuple[list[Layer], dict[str, str]]:
-    """The layers that ``output`` needs, and the name of each of ``net``'s tensors that is left."""
-    built = [_as_table(net, layer) or layer for layer in net.layers.values()]
-    needed = {output}
-    for layer in reversed(built):
-        if layer.name in needed:
-            needed.update(layer.inputs)
-    wanted = [layer for layer in built if layer.name in needed]
+def needed(layers: Iterable[Layer], output: str) -> tuple[Layer, ...]:
+    layers, names = list(layers), {output}
+    for layer in reversed(layers):
+        if layer.name in names:
+            names.update(layer.inputs)
+    return tuple(layer for layer in layers if layer.name in names)
+
+
+def merged(graph: QuantGraph) -> QuantGraph:
+    wanted = needed(_with_tables(graph), graph.output.name)
     readers = Counter(name for layer in wanted for name in layer.inputs)
-
     layers: dict[str, Layer] = {}
-    names = {name: name for name in needed}
+    moved: dict[str, str] = {}
     for layer in wanted:
-        source = layer.inputs[0] if isinstance(layer.op, Copy) else ""
-        maker = layers.get(names[source]) if readers[source] == 1 else None
-        if maker and (joined := _joined(net, maker, layer)):
-            layers[maker.name] = joined
-            names[layer.name] = names.pop(source)
+        inputs = tuple(moved.get(name, name) for name in layer.inputs)
+        only_reader = isinstance(layer.op, Copy) and readers[layer.inputs[0]] == 1
+        maker = layers.get(inputs[0]) if only_reader else None
+        if maker and (joined := _joined(graph, maker, layer)):
+            layers[maker.name], moved[layer.name] = joined, maker.name
         else:
-            layers[layer.name] = replace(layer, inputs=tuple(names[x] for x in layer.inputs))
-    return list(layers.values()), names
+            layers[layer.name] = replace(layer, inputs=inputs)
+
+    last = next(reversed(layers.values()))
+    # Decisions are taken before a last activation, which only a sigmoid is sure to leave alone.
+    if last.activation and last.activation.name != "sigmoid" and graph.output_shape.pixels == 1:
+        layers["scores"] = Layer("scores", Copy(), (last.name,), out=last.out)
+    return replace(graph, nodes=tuple(layers.values()))
 
 
-def _as_table(net: Layers, layer: Layer) -> Layer | None:
-    """A sum or product of a short code and a function of it, as swish is, in one table."""
-    if not isinstance(layer.op, Add | Mul):
-        return None
-    for source, other in (layer.inputs, layer.inputs[::-1]):
-        function, pre = net.layers.get(other), net.formats[source]
-        if not (function and isinstance(function.op, Copy) and function.inputs == (source,)):
-            continue
-        if 1 << pre.bits > MAX_PLAIN_ENTRIES:
-            continue
-        codes = {source: np.arange(pre.min, pre.max + 1)[:, None]}
-        codes[other] = reference.finish(net, function, codes[source])
-        totals = reference.total(net, layer, *(codes[name] for name in layer.inputs))
-        if table := _table("formula", pre, layer.out, reference.finish(net, layer, totals)):
-            return Layer(layer.name, Copy(), (source,), table, out=layer.out, pre=pre)
-    return None
+def _with_tables(graph: QuantGraph) -> Iterable[Layer]:
+    """A sum or product of functions of one short code, as swish and GELU are, becomes a table."""
+    #: For each tensor that is such a function: that code's tensor, and the result for each code.
+    functions = {
+        name: (name, np.arange(fmt.min, fmt.max + 1)[:, None])
+        for name, fmt in graph.formats.items()
+        if 1 << fmt.bits <= MAX_PLAIN_ENTRIES
+    }
+    for layer in graph.nodes:
+        known = [functions[name] for name in layer.inputs if name in functions]
+        roots = {root for root, _ in known}
+        if isinstance(layer.op, Copy | Add | Mul) and (len(known), len(roots)) == (
+            layer.op.arity,
+            1,
+        ):
+            root, totals = roots.pop(), reference.total(graph, layer, *(x for _, x in known))
+            results = reference.finish(graph, layer, totals)
+            if _is_uniform(results):
+                functions[layer.name] = (root, results)
+            if _is_uniform(results) and not isinstance(layer.op, Copy):
+                pre = replace(graph.formats[root], ties="up", narrow=False)
+                table = tabulated("formula", pre, layer.out, results[:, 0])
+                yield Layer(layer.name, Copy(), (root,), table, out=layer.out, pre=pre)
+                continue
+        yield layer
 
 
-def _table(name: str, pre: Format, out: Format, results: np.ndarray) -> Activation | None:
-    """From (codes, channels) results, if they are the same for all channels."""
-    return tabulated(name, pre, out, results[:, 0]) if results.shape[1] == 1 else None
+def _is_uniform(results: np.ndarray) -> bool:
+    """Whether (codes, channels) results are those of all channels."""
+    return results.shape[1] == 1
 
 
-def _joined(net: Layers, maker: Layer, copy: Layer) -> Layer | None:
+def _joined(graph: QuantGraph, maker: Layer, copy: Layer) -> Layer | None:
     if isinstance(maker.op, Constant):
         return None
-    if copy.activation and not maker.activation:
-        return replace(maker, activation=copy.activation, pre=copy.pre, out=copy.out)
-    if maker.pre and 1 << maker.pre.bits <= MAX_PLAIN_ENTRIES:
-        assert maker.activation
-        codes = np.arange(maker.pre.min, maker.pre.max + 1)
-        results = reference.finish(
-            net, copy, reference.activate(maker, codes, net.rounding)[:, None]
-        )
-        name = maker.activation.name + (f"_{copy.activation.name}" if copy.activation else "")
-        table = _table(name, maker.pre, copy.out, results)
-        return replace(maker, activation=table, out=copy.out) if table else None
+    if not maker.activation:
+        if copy.activation:
+            return replace(maker, activation=copy.activation, pre=copy.pre, out=copy.out)
+        return _limited(maker, copy)
+    assert maker.pre
+    if 1 << maker.pre.bits > MAX_PLAIN_ENTRIES:
+        return None
+    codes = np.arange(maker.pre.min, maker.pre.max + 1)[:, None]
+    results = reference.finish(graph, copy, reference.activate(maker, codes, graph.rounding))
+    if not _is_uniform(results):
+        return None
+    name = maker.activation.name + (f"_{copy.activation.name}" if copy.activation else "")
+    return replace(
+        maker, activation=tabulated(name, maker.pre, copy.out, results[:, 0]), out=copy.out
+    )
 
-    # What is left to join is a rule that only limits codes, or only moves their zero point.
+
+def _limited(maker: Layer, copy: Layer) -> Layer | None:
+    """``maker`` with the rule of a ``copy`` that only limits codes or moves their zero point."""
     rule, first = copy.requantise, maker.requantise
-    if maker.activation or not (rule and first):
+    if not (rule and first):
         return None
     offsets = np.concatenate(rule.offsets)
     if rule.multiplies or rule.shift.any() or (offsets != offsets[0]).any():
