@@ -11,11 +11,11 @@ import numpy as np
 from sqnet.hdl.lib.words import Bounds, signed_digits
 
 #: The solver's time grows with the square of a matrix's size, so it gets tiles of this side.
-TILE = 32
+TILE = 64
 #: It works in float32.
 LARGEST_SOLVED_WEIGHT = 1 << 20
 #: What a bit costs in a sum, where a bit of a pair's adder costs one LUT.
-LUTS_PER_BIT = 0.7
+LUTS_PER_BIT = 0.65
 
 
 class Use(NamedTuple):
@@ -27,13 +27,10 @@ class Use(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """The sum of two inputs."""
+    """The sum of two inputs. The ``second`` is shifted no less, and is positive."""
 
     first: Use
     second: Use
-
-    def bounds(self, inputs: Sequence[Bounds]) -> Bounds:
-        return Bounds.summed(inputs[use.operand].times(use.sign << use.shift) for use in self)
 
 
 #: An input's index or a pair, with its sign and shift.
@@ -67,9 +64,10 @@ def decompose(weights: np.ndarray, inputs: Sequence[Bounds]) -> tuple[list[Pair]
 
 
 def _pays(pair: Pair, uses: int, inputs: Sequence[Bounds]) -> bool:
-    width = pair.bounds(inputs).shape.width
-    saved = sum(inputs[use.operand].shape.width for use in pair) - width
-    return uses * saved * LUTS_PER_BIT > width - max(use.shift for use in pair)
+    """Its adder takes a LUT, and saves each of its readers a bit, for each column of overlap."""
+    ends = [use.shift + inputs[use.operand].shape.width for use in pair]
+    overlap, carry_out = min(ends) - pair.second.shift, 1
+    return overlap > carry_out and uses * (overlap - carry_out) * LUTS_PER_BIT > overlap
 
 
 def _digits(tile: np.ndarray, top: int) -> list[list[Part]]:
@@ -101,10 +99,14 @@ def _solved(tile: np.ndarray, top: int) -> list[list[Part]]:
 def _paired(parts: list[Part]) -> list[Part]:
     """Two plain inputs as one `Pair`; anything else as it is."""
     match parts:
-        case [(int(a), sign, shift), (int(b), other_sign, other_shift)]:
-            common = min(shift, other_shift)
-            pair = Pair(Use(a, 1, shift - common), Use(b, sign * other_sign, other_shift - common))
-            return [(pair, sign, common)]
+        case [(int(), _, _), (int(), _, _)]:
+            # Above the overlap only the second has bits, and inverting them would take LUTs.
+            (a, sign, shift), (b, other_sign, other_shift) = sorted(
+                parts, key=lambda p: (p[2], p[0])
+            )
+            assert isinstance(a, int) and isinstance(b, int)
+            pair = Pair(Use(a, sign * other_sign, 0), Use(b, 1, other_shift - shift))
+            return [(pair, other_sign, shift)]
     return parts
 
 

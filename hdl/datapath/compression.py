@@ -14,7 +14,7 @@ bit from each:
 """
 
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from sqnet.hdl.datapath import delays
@@ -24,7 +24,7 @@ Heights = tuple[int, ...]
 #: The most bits that one LUT counts, with no carry chain.
 COUNTER_BITS = 6
 #: How many LUTs a sum may spend to save a nanosecond: ordinarily, and in a hurry.
-LUTS_PER_NS, HURRIED_LUTS_PER_NS = 6, 150
+LUTS_PER_NS, HURRIED_LUTS_PER_NS = 4, 150
 #: Above this height there is no choice worth the search.
 TALLEST_SEARCHED = 24
 
@@ -53,19 +53,30 @@ class Level(NamedTuple):
     heights: Heights
     luts: int
     delay: float
+    #: The ones of the sum's constant, as masks of columns. A count of five has room for a sixth
+    #: bit, so those ``counted`` cost nothing. Those ``joining`` are bits like any other.
+    counted: int = 0
+    joining: int = 0
+    waiting: int = 0
 
 
 @lru_cache(maxsize=4096)
-def levels(heights: Heights, wide_luts: bool, hurried: bool) -> tuple[float, tuple[Level, ...]]:
+def levels(
+    heights: Heights, constant: int, wide_luts: bool, hurried: bool
+) -> tuple[float, tuple[Level, ...]]:
     """The cheapest way to heights that `last_adder` takes, and its price in LUTs."""
-    price, tallest = HURRIED_LUTS_PER_NS if hurried else LUTS_PER_NS, max(heights)
+    price, whole = HURRIED_LUTS_PER_NS if hurried else LUTS_PER_NS, _with(heights, constant)
+    tallest = max(whole)
     if tallest <= (3 if wide_luts else 2):
-        luts, delay = last_adder(heights)
+        luts, delay = last_adder(whole)
         return luts + price * delay, ()
-    options = _options(heights) if wide_luts else [_chains(heights, 1, -(-tallest // 2))]
+    options = [_chains(heights, constant, 1, -(-tallest // 2))]
+    if wide_luts:
+        options = _options(heights, constant)
+    lower = [level for level in options if max(_with(level.heights, level.waiting)) < tallest]
     ways = []
-    for level in [level for level in options if max(level.heights) < tallest] or options[:1]:
-        rest, later = levels(level.heights, wide_luts, hurried)
+    for level in lower or options[:1]:
+        rest, later = levels(level.heights, level.waiting, wide_luts, hurried)
         ways.append((level.luts + price * level.delay + rest, (level, *later)))
     return min(ways, key=lambda way: way[0])
 
@@ -88,42 +99,50 @@ def last_adder(heights: Heights) -> tuple[int, float]:
     return xors + sum(carries[:-1]), before + delays.CHAIN
 
 
-def _options(heights: Heights) -> list[Level]:
-    tallest = max(heights)
-    options = [_chains(heights, 5, max(-(-tallest * 3 // 8), 3))]
+def _with(heights: Heights, constant: int) -> Heights:
+    return tuple(height + ((constant >> column) & 1) for column, height in enumerate(heights))
+
+
+def _options(heights: Heights, constant: int) -> list[Level]:
+    tallest, chains = max(_with(heights, constant)), partial(_chains, heights, constant)
     if tallest > TALLEST_SEARCHED:
-        return [_chains(heights, 5, -(-tallest // 2))]
-    options += [
-        _chains(heights, 5, target) for target in (5, 8, 13) if target < tallest < 3 * target
-    ]
+        return [chains(5, -(-tallest // 2))]
+    options = [chains(5, max(-(-tallest * 3 // 8), 3))]
+    options += [chains(5, target) for target in (5, 8, 13) if target < tallest < 3 * target]
     if tallest <= 13:
-        options.append(_chains(heights, 3, -(-tallest * 2 // 5)))
+        options.append(chains(3, -(-tallest * 2 // 5)))
     if tallest <= COUNTER_BITS:
-        options += [_chains(heights, 3, 3), _chains(heights, 1, 3), _counters(heights)]
+        options += [chains(3, 3), chains(1, 3), _counters(heights, constant)]
     return options
 
 
-def _counters(heights: Heights) -> Level:
+def _counters(heights: Heights, constant: int) -> Level:
+    heights = _with(heights, constant)
     after, luts = [0] * len(heights), 0
     for column, height in enumerate(heights):
         digits = range(column, min(column + height.bit_length(), len(heights)))
         for place in digits:
             after[place] += 1
         luts += len(digits) if height > 1 else 0
-    return Level((), tuple(after), luts, delays.LUT[max(heights)])
+    return Level((), tuple(after), luts, delays.LUT[max(heights)], joining=constant)
 
 
-def _chains(heights: Heights, largest: int, target: int) -> Level:
+def _chains(heights: Heights, constant: int, largest: int, target: int) -> Level:
     """Every full group of the ``largest`` size, and smaller ones where a column tops ``target``."""
     chains: list[Chain] = []
     running: list[Chain] = []
-    after = []
-    for column, left in enumerate(heights):
+    after, counted, joining = [], 0, 0
+    for column, bits in enumerate(heights):
         ended = [chain for chain in running if chain.stop == column]
         running = [chain for chain in running if chain.stop > column]
+        one = constant & (1 << column)
+        if one and largest == 5 and bits - len(running) > largest:
+            counted, one = counted | one, 0
+        left = bits + 1 if one else bits
         for chain in running[:left]:
             chain.bases.append(column)
         left = max(left - len(running), 0)
+
         # Carries go in last, so that they break up no full group.
         started: list[Chain] = []
         while True:
@@ -144,10 +163,15 @@ def _chains(heights: Heights, largest: int, target: int) -> Level:
             chain.has_carry_in = True
         left = max(left - len(started), 0)
         chains += started
+        if one and left:  # It may yet be counted for nothing.
+            left -= 1
+        else:
+            joining |= one
         after.append(left + len(running) + len(ended))
     luts = sum(min(chain.stop, len(heights)) - chain.start for chain in chains)
     size = max((bits for chain in chains for _, bits in chain.groups), default=1)
-    return Level(tuple(chains), tuple(after), luts, delays.LUT[size + 1] + delays.CHAIN)
+    delay, waiting = delays.LUT[size + 1] + delays.CHAIN, constant - counted - joining
+    return Level(tuple(chains), tuple(after), luts, delay, counted, joining, waiting)
 
 
 def _group(left: int, largest: int, excess: int) -> int:

@@ -11,7 +11,7 @@ from sqnet.graph.weight_map import WeightMap
 from sqnet.hdl.datapath.adders import Use, decompose
 from sqnet.hdl.datapath.circuit import Circuit, Parameter
 from sqnet.hdl.datapath.products import accumulates, multiply_add, product_terms
-from sqnet.hdl.datapath.sums import Heap, Term, total
+from sqnet.hdl.datapath.sums import Heap, Term, lifted_total, total
 from sqnet.hdl.datapath.words import ONE, Word
 from sqnet.hdl.lib.words import Bounds, shape_of
 
@@ -44,18 +44,21 @@ def constant_totals(
 
     ranges = [word.bounds for word in x]
     pairs, columns = decompose(weights, ranges)
-    operands = list(x)
+    operands, lifts = list(x), [0] * len(x)
 
     def terms(uses: Sequence[Use]) -> list[Term]:
         return [Term(operands[use.operand], use.sign, use.shift) for use in uses]
 
     for index, pair in enumerate(pairs):
-        operands.append(total(circuit, f"pair{index}", terms(pair), 0))
+        word, lift = lifted_total(circuit, f"pair{index}", terms(pair))
+        operands.append(word)
+        lifts.append(lift)
     totals = []
     for neuron, (uses, start) in enumerate(zip(columns, starts, strict=True)):
         products = map(Bounds.times, ranges, weights[:, neuron].tolist())
         bounds = Bounds.summed([Bounds(start, start), *products])
-        totals.append(total(circuit, f"n{neuron}_total", terms(uses), start, bounds))
+        constant = start + sum(lifts[use.operand] * (use.sign << use.shift) for use in uses)
+        totals.append(total(circuit, f"n{neuron}_total", terms(uses), constant, bounds))
     return totals
 
 

@@ -44,12 +44,18 @@ def total(
     if len(terms) == 1 and terms[0].sign > 0 and not constant:
         return terms[0].word.shifted(terms[0].shift).within(bounds)
     heap = Heap(bounds, terms, constant)
-    heap.add_bits(Word.constant(heap.constant).field(0, heap.width))
-    return heap.resolve(circuit, name)
+    return heap.resolve(circuit, name, heap.constant)
+
+
+def lifted_total(circuit: Circuit, name: str, terms: Sequence[Term]) -> tuple[Word, int]:
+    """An unsigned word and a constant that add up to ``terms``. Its readers add the constant."""
+    span = sum(((1 << len(term.word)) - 1) << term.shift for term in terms)
+    heap = Heap(Bounds(0, span), terms, 0)
+    return heap.resolve(circuit, name), heap.constant
 
 
 class Heap:
-    """The bits of ``terms`` by column. Whoever resolves it must first add its ``constant``."""
+    """The bits of ``terms`` by column. Their sum falls short by ``constant``."""
 
     def __init__(self, bounds: Bounds, terms: Iterable[Term], constant: int) -> None:
         self.bounds, self.width, self.constant = bounds, bounds.shape.width, constant
@@ -69,15 +75,21 @@ class Heap:
     def add_bits(self, bits: Iterable[Bit]) -> None:
         _pile(self._columns, 0, bits)
 
-    def resolve(self, circuit: Circuit, name: str) -> Word:
+    def resolve(self, circuit: Circuit, name: str, constant: int = 0) -> Word:
+        """The sum of its bits and ``constant``."""
         if self.bounds.low == self.bounds.high:
             return Word.constant(self.bounds.low)
-        columns = self._columns
+        columns, hurried = self._columns, circuit.style.hurried
         heights = tuple(map(len, columns))
-        _, levels = compression.levels(heights, circuit.has_wide_luts, circuit.style.hurried)
+        _, levels = compression.levels(
+            heights, constant % (1 << self.width), circuit.has_wide_luts, hurried
+        )
         for depth, level in enumerate(levels):
+            _pile(columns, 0, Word.constant(level.joining).field(0, self.width))
             step = _chains if level.chains else _counters
             columns = step(circuit, f"{name}_level{depth}", columns, level)
+            constant = level.waiting
+        _pile(columns, 0, Word.constant(constant).field(0, self.width))
         return _last_adder(circuit, name, columns, self.bounds)
 
 
@@ -143,6 +155,8 @@ def _chains(circuit: Circuit, name: str, columns: Columns, level: Level) -> Colu
     for lane in dict.fromkeys(lanes.values()):
         size, number = lane
         counted = [rows.row((lane, slot)) for slot in range(size)]
+        if lane == (5, 0) and level.counted:
+            counted.append([*Word.constant(level.counted).field(0, width)])
         digits[lane] = _count(circuit, f"{name}_count{size}_{number}", counted, delay=0, lead=0)
 
     inputs, shapes = [], {}
