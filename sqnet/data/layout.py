@@ -1,5 +1,6 @@
 """What the paths of images say: their classes, splits, patients and masks."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -39,7 +40,9 @@ def masks_of(paths: Sequence[str]) -> dict[str, list[str]]:
     """
     if not re.search("|".join(_MASK_WORDS) + "|truth", "\n".join(paths).casefold()):
         return {}
-    keyed = [(path, *_without_mask_words(path)) for path in paths]
+    # A folder round them all may well be called "segmentation".
+    shared = len(os.path.commonprefix([parts(path)[:-1] for path in paths]))
+    keyed = [(path, *_without_mask_words(parts(path)[shared:])) for path in paths]
     scans = {key: path for path, key, marked in keyed if not marked}
     found: dict[str, list[str]] = {}
     for path, key, marked in keyed:
@@ -48,8 +51,8 @@ def masks_of(paths: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
-def _without_mask_words(path: str) -> tuple[tuple[str, ...], bool]:
-    *folders, name = parts(path) or [""]
+def _without_mask_words(names: Sequence[str]) -> tuple[tuple[str, ...], bool]:
+    *folders, name = names or [""]
     # Further masks of one scan are numbered, as in a_mask_1.
     stem = re.sub(r"(?i)(?<=mask)[-_ ]?\d$", "", PurePosixPath(name).stem)
     words = [word for part in (*folders, stem) for word in tokens(part)]

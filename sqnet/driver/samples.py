@@ -21,7 +21,7 @@ def raw_samples(x: Any, model: Mapping[str, Any]) -> np.ndarray:
     shape, reader = tuple(model["shape"]), model["reader"]
     if isinstance(x, (str, os.PathLike)):
         x = [x]
-    if isinstance(x, Sized) and getattr(x, "ndim", 1) and not len(x):
+    if isinstance(x, Sized) and getattr(x, "shape", None) != () and not len(x):
         return np.zeros((0, *shape))
     layout = model["layout"]
     if isinstance(x, (list, tuple)) and x and _is_path(x[0], reader, shape):

@@ -242,6 +242,7 @@ def test_a_tiff_whose_zero_is_white(pixels, tmp_path, viewer):
     [
         ("{}/b ({}).png", "{}/b ({})_mask.png"),
         ("{}/b{}.png", "{}/b{}_mask_1.png"),
+        ("segmentation/{}/{}.png", "segmentation/{}/{}_seg.png"),
         ("{}/images/{}.jpg", "{}/masks/{}.png"),
     ],
 )
