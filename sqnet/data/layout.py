@@ -1,6 +1,5 @@
 """What the paths of images say: their classes, splits, patients and masks."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,7 +40,7 @@ def masks_of(paths: Sequence[str]) -> dict[str, list[str]]:
     if not re.search("|".join(_MASK_WORDS) + "|truth", "\n".join(paths).casefold()):
         return {}
     # A folder round them all may well be called "segmentation".
-    shared = len(os.path.commonprefix([parts(path)[:-1] for path in paths]))
+    shared = _shared_depth([parts(path)[:-1] for path in paths])
     keyed = [(path, *_without_mask_words(parts(path)[shared:])) for path in paths]
     scans = {key: path for path, key, marked in keyed if not marked}
     found: dict[str, list[str]] = {}
@@ -80,8 +79,7 @@ def of_classes(root: Path, paths: Sequence[str], labels: Sequence[str]) -> Layou
     """``[split/]class/[patient/]image`` or ``class/split/...``, within any wrapping folders."""
     known = {label.casefold() for label in labels}
     folders = [[root.resolve().name, *parts(path)[:-1]] for path in paths]
-    first, last = min(folders), max(folders)
-    depth = max(n for n in range(len(first) + 1) if first[:n] == last[:n])
+    first, depth = folders[0], _shared_depth(folders)
     if all(len(folder) == depth for folder in folders):
         # One folder is one class only if the model knows its name.
         name = first[depth - 1]
@@ -112,6 +110,12 @@ def of_classes(root: Path, paths: Sequence[str], labels: Sequence[str]) -> Layou
     if not splits and (splits := _splits(below)):
         depth += 1
     return Layout(classes, splits, _patients(folders, depth + 1, classes))
+
+
+def _shared_depth(folders: Sequence[list[str]]) -> int:
+    """How many folders lie round them all."""
+    first, last = min(folders), max(folders)
+    return max(n for n in range(len(first) + 1) if first[:n] == last[:n])
 
 
 def _level(folders: Sequence[list[str]], depth: int) -> list[str]:

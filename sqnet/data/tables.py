@@ -150,14 +150,16 @@ def _as_read(
     header = [column.name for column in set(columns)]
     named = all(header) and len(set(header)) == len(header)
     learnt = [dict(feature) for feature in reader.columns or ()]
+    # Columns that were found by name may have stood in any order, which says nothing of the next.
+    placed = not (reader.source_columns or all(feature.get("name") for feature in learnt))
     for feature, column in zip(learnt, columns, strict=True):
         if named and not feature.get("name"):
             feature["name"] = column.name
-        if not reader.source_columns:
+        if placed:
             feature["number"] = column.number
         if column in keep:
             feature["kept"] = True
-    width = None if reader.source_columns else len(sheet.columns)
+    width = len(sheet.columns) if placed else reader.width
     reader = replace(reader, kind=reader.kind or "table", columns=learnt, width=width)
     if len(labels) == 1 and not (labels[0].name or "").startswith(_Y):
         reader = replace(reader, label={"name": labels[0].name, "number": labels[0].number})

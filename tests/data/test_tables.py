@@ -400,3 +400,11 @@ def test_predicting_stops_at_an_empty_row(row, suffix, tmp_path, model):
 def test_blank_lines_and_empty_rows_at_the_end_shift_no_answer(save, model):
     text = csv(clinic()).replace("P007", "\nP007") + ",,,,,,,\n\n"
     assert len(read_inputs([save(text)], model)) == ROWS
+
+
+def test_rows_with_no_header_go_by_the_models_order_not_its_calibration_tables(save, imported):
+    frame = clinic()[["age", "volume"]]
+    model, _ = prepare(imported(2, info={"features": ["age", "volume"]}), frame[["volume", "age"]])
+    np.testing.assert_array_equal(
+        values(read_inputs([save(csv(frame, header=False))], model)), frame
+    )
