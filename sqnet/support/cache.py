@@ -27,7 +27,7 @@ from sqnet.support.output import replace_file
 MAX_BYTES = 1 << 30
 #: ...but not those so recent that another process may be about to run them.
 GRACE_SECONDS = 600
-#: A build's folder that is this old was left by a process that was killed.
+#: A build's folder or lock that is this old is no longer in use.
 ABANDONED_SECONDS = 24 * 3600
 
 _SOURCE_SUFFIXES = (".py", ".j2", ".cpp", ".toml", ".tcl", ".onnx")
@@ -145,8 +145,7 @@ def cached(key: str, make: Callable[[Path], Path]) -> Path:
     builds = writable_root() / "builds"
     builds.mkdir(exist_ok=True)
     product = builds / key
-    # A fixed number of lock files, so that none ever has to be removed.
-    with FileLock(root() / "locks" / key[:2]):
+    with FileLock(builds / f"{key}.lock"):
         if product.exists():
             product.touch()
             return product
@@ -163,7 +162,11 @@ def _trim(builds: Path) -> None:
         for used, path in entries:
             age = time.time() - used
             size += path.stat().st_size
-            if path.is_file() and size > MAX_BYTES and age > GRACE_SECONDS:
+            if path.is_dir():
+                if age > ABANDONED_SECONDS:
+                    shutil.rmtree(path)
+            elif path.suffix == ".lock":
+                if age > ABANDONED_SECONDS:
+                    path.unlink()
+            elif size > MAX_BYTES and age > GRACE_SECONDS:
                 path.unlink()
-            elif path.is_dir() and age > ABANDONED_SECONDS:
-                shutil.rmtree(path)

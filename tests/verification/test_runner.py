@@ -66,6 +66,19 @@ def test_a_build_that_many_want_at_once_is_made_once(tmp_path, monkeypatch):
     assert len(made) == 1
 
 
+def test_a_build_never_waits_for_another(tmp_path, monkeypatch):
+    monkeypatch.setenv("SQNET_CACHE", str(tmp_path))
+
+    def slow(folder):
+        other = threading.Thread(target=cache.cached, args=("key-2", write), daemon=True)
+        other.start()
+        other.join(30)
+        assert not other.is_alive()
+        return write(folder)
+
+    assert cache.cached("key-1", slow).exists()
+
+
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("SQNET_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "MAX_BYTES", 250)
