@@ -11,7 +11,7 @@ from sqnet.delivery import write_design
 from sqnet.flows import synthesis
 from sqnet.golden.comparison import compare
 from sqnet.graph import files
-from sqnet.graph.design import Design
+from sqnet.graph.design import Design, Details
 from sqnet.graph.network import Model
 from sqnet.graph.ops import Linear, Mul
 from sqnet.graph.quantised import QuantGraph
@@ -132,7 +132,10 @@ def graph_of(quantised: Result) -> QuantGraph:
 
 def _design(quantised: Result, hardware: Hardware, folder: Path) -> Design:
     model = _unpack(quantised["model"], Model)
-    return write_design(model, plan(graph_of(quantised), hardware), folder, part=hardware.target)
+    planned = plan(graph_of(quantised), hardware)
+    # Yosys's result varies with line numbers, so the header has a command, as generate's has.
+    details = Details(command="sqnet sweep")
+    return write_design(model, planned, folder, details=details, part=hardware.target)
 
 
 def _pack(item: Model | QuantGraph) -> str:
