@@ -4,9 +4,9 @@ python tests/random_hardware.py 0 1000      a line of JSON for each
 """
 
 import json
+import os
 import sys
 import tempfile
-import time
 
 import numpy as np
 from engine.machines import random_machine
@@ -19,16 +19,18 @@ from sqnet.verification import effort
 
 #: One of each family.
 PARTS = ("xc7z020", "xck26", "ecp5-85k", "ice40up5k")
-SIZES = ("small", "deep", "wide", "small", "deep")
+SIZES = ("small", "deep", "wide", "small", "small", "deep", "small", "small", "deep", "small")
 #: Icarus sees X and needs no compiler, so it gets every design that it should finish in this time.
 ICARUS_SECONDS = 4
+#: Up to this many cycles a sample, more frames than the fewest cost next to nothing.
+AMPLE_INTERVAL = {"icarus": 1, "verilator": 500}
 
 
 def draw(number):
     """A plan: by sqnet's own planner, or an engine whose lanes and memories are random too."""
     rng, size = np.random.default_rng([number, 17]), SIZES[number % len(SIZES)]
     graph = random_quant_graph(number, size=size)
-    options = {"part": PARTS[number % len(PARTS)]}
+    options = {"part": str(rng.choice(PARTS))}
     options["weights"] = str(rng.choice(["reloadable", "reloadable", "constant"]))
     if graph.is_dense and size != "wide" and rng.random() < 0.7:
         shape = [{}, {"pipeline": True}, {"stages": int(rng.integers(2, 6))}][rng.integers(3)]
@@ -46,10 +48,8 @@ def check_number(number):
         design = core_design(planned, folder)
         seconds = effort.shortest_cycles(design) * effort.cycle_seconds(design, "icarus")
         sim = "icarus" if seconds < ICARUS_SECONDS else "verilator"
-        # Verilator's build takes longer than many frames do.
-        frames = 0 if sim == "icarus" and design.timing.interval_cycles > 1 else 16
-        if design.timing.interval_cycles > 2000:
-            frames = 0
+        interval = design.timing.interval_cycles
+        frames = 16 if interval <= AMPLE_INTERVAL[sim] else 0
         coverage = check_design(design, sim=sim, frames=frames, seed=number)
     assert coverage["stream: result stalled"] and coverage["reset: result waiting"]
     return {
@@ -61,11 +61,15 @@ def check_number(number):
     }
 
 
+def _cpu_seconds():
+    return sum(os.times()[:4])
+
+
 if __name__ == "__main__":
     for each in range(*map(int, sys.argv[1:])):
-        start = time.monotonic()
+        start = _cpu_seconds()
         try:
             line = check_number(each)
         except Exception as error:
             line = {"number": each, "error": f"{error!r} {getattr(error, '__notes__', '')}"}
-        print(json.dumps(line | {"seconds": round(time.monotonic() - start, 1)}), flush=True)
+        print(json.dumps(line | {"seconds": round(_cpu_seconds() - start, 1)}), flush=True)

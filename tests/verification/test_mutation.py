@@ -1,23 +1,32 @@
-"""How much a pass means: the share of small faults in the Verilog that `verify` catches."""
+"""How much a pass means: the share of small faults in the Verilog that a default run catches."""
 
 import pytest
 
+import sqnet
 from sqnet.checks.samples import prepare
 from sqnet.verification import mutation
 
-
-@pytest.mark.regression
-def test_only_a_mutant_that_changes_nothing_is_shown_equivalent(tiny_mlp, tmp_path):
-    commands = mutation.write_mutants(tiny_mlp, tmp_path, count=20, seed=1)
-    inversion = next(command for command in commands if "-mode inv" in command)
-    assert mutation.equivalent(tiny_mlp, "mutate -mode none", tmp_path / "same")
-    assert not mutation.equivalent(tiny_mlp, inversion, tmp_path / "inverted")
+pytestmark = pytest.mark.regression
 
 
-@pytest.mark.regression
-@pytest.mark.parametrize("name", ["wbc_design", "small_cnn"])
-def test_mutants_are_caught(request, name):
+def test_only_a_mutant_that_changes_nothing_is_shown_equivalent(tiny_mlp):
+    netlist = mutation.flattened(tiny_mlp)
+    inversion = next(each for each in mutation.draw(netlist, 20, seed=1) if "-mode inv" in each)
+    assert mutation.equivalent(tiny_mlp, netlist, "mutate -mode none") is True
+    assert mutation.equivalent(tiny_mlp, netlist, inversion) is False
+
+
+@pytest.fixture
+def full_size_cnn(tmp_path):
+    return sqnet.generate("faa-cnn", tmp_path / "design")
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "share"),
+    [("wbc_design", 200, 0.99), ("small_cnn", 200, 0.99), ("full_size_cnn", 20, 1)],
+)
+def test_mutants_are_caught(request, name, count, share):
     with prepare(request.getfixturevalue(name), "verilator") as job:
-        mutants = mutation.measure(job.session, count=100)
+        mutants = mutation.Mutants(job.session, count).judge_all()
     survivors = [m.command for m in mutants if not (m.caught_by or m.equivalent)]
-    assert len(mutants) == 100 and mutation.score(mutants) >= 0.95, survivors
+    assert len(mutants) == count and mutation.score(mutants) >= share, survivors
