@@ -49,6 +49,21 @@ def dilation_by_batches(n, x):
     return n.moved("BATCH_TO_SPACE_ND", n.conv(x, 3, padding=VALID), [2, 2], [[0, 1], [0, 0]])
 
 
+def split(n, x):
+    """Its halves are multiplied, as in a gated unit."""
+    x = n.conv(x, 6)
+    halves = []
+    for net, source in ((n.twin, n.twin and n.twins[x]), (n, x)):
+        if net:
+            halves.append(
+                [net.tensor((1, 7, 6, 3), net.kind, net.grid_of(source)) for _ in range(2)]
+            )
+            axis = net.tensor((), "int32", data=np.array(3))
+            net.append("SPLIT", [axis, source], halves[-1], "Split", numSplits=2)
+    n.twins.update(zip(halves[-1], halves[0], strict=True))
+    return n.pair("MUL", *halves[-1])
+
+
 def resized(name, options, size=(14, 24), **fields):
     return lambda n, x: n.moved(name, x, size, options=options, **fields)
 
@@ -105,6 +120,39 @@ NETS = {
     ),
     "bilinear": resized("RESIZE_BILINEAR", "ResizeBilinear"),
     "bilinear_centres": resized("RESIZE_BILINEAR", "ResizeBilinear", halfPixelCenters=True),
+    "bilinear_far": resized("RESIZE_BILINEAR", "ResizeBilinear", (56, 96), halfPixelCenters=True),
+    "larger": lambda n, x: n.op(
+        "MAXIMUM",
+        [
+            x,
+            n.moved("PAD", n.pool("MAX_POOL_2D", x, 3, 1, VALID), [[0, 0], [2, 0], [1, 1], [0, 0]]),
+        ],
+        grid=x,
+    ),
+    "split": split,
+    "gathered": lambda n, x: n.conv(n.moved("GATHER", x, [3, 0, 0], options="Gather", axis=3), 2),
+    "tiled": lambda n, x: n.conv(
+        n.moved(
+            "RESHAPE", n.moved("TILE", n.moved("EXPAND_DIMS", x, 2), [1, 1, 2, 1, 1]), [1, 14, 6, 4]
+        ),
+        2,
+    ),
+    "cut": lambda n, x: n.conv(n.moved("SLICE", x, [0, 1, 2, 0], [1, 4, -1, 3]), 2),
+    "space_to_depth": lambda n, x: n.conv(
+        n.moved(
+            "SPACE_TO_DEPTH",
+            n.conv(x, 2, (2, 1), padding=VALID),
+            options="SpaceToDepth",
+            blockSize=2,
+        ),
+        2,
+    ),
+    "nearest_corners": lambda n, x: n.conv(
+        resized("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", (14, 12), alignCorners=True)(
+            n, x
+        ),
+        2,
+    ),
     "leaky": function("LEAKY_RELU", "LeakyRelu", alpha=0.2),
     "relu6": function("RELU6"),
     "gelu": function("GELU", "Gelu"),
@@ -269,6 +317,72 @@ def test_other_weights_on_the_same_scales_have_the_same_requantisers(tmp_path):
     for old, new in zip(before.nodes, after.nodes, strict=True):
         assert not np.array_equal(old.op.weight, new.op.weight)
         assert repr(old.requantise) == repr(new.requantise)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ABS",
+        "NEG",
+        "SQUARE",
+        "EXP",
+        "SIN",
+        "COS",
+        "ELU",
+        "SIGN",
+        "FLOOR",
+        "CEIL",
+        "ROUND",
+        "RELU_N1_TO_1",
+        "RELU_0_TO_1",
+        "SQRT",
+        "RSQRT",
+        "LOG",
+        "DIV",
+        "POW",
+        "MINIMUM",
+        "SQUARED_DIFFERENCE",
+    ],
+)
+def test_float_functions(tmp_path, name):
+    net = Net((6,), "float32")
+    x = net.dense(net.x, 20)
+    if name in ("SQRT", "RSQRT", "LOG", "POW"):
+        x = net.pair("ADD", net.op("ABS", [x]), net.constant([0.5]))
+    operands = (
+        [net.constant([1.5])] if name in ("DIV", "POW", "MINIMUM", "SQUARED_DIFFERENCE") else []
+    )
+    path = saved(tmp_path, net, net.op(name, [x, *operands]))
+    scores = floating.run(load_model(path).graph, net.samples[:, None, None])[1]
+    assert np.allclose(scores, run(path.read_bytes(), net.samples), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["int8", "float32"])
+def test_a_model_may_end_in_its_class(tmp_path, kind):
+    net = Net((6,), kind)
+    scores, y = net.softmax(net.dense(net.x, 4)), net.tensor((1,), "int32")
+    net.append("ARG_MAX", [scores, net.whole(1)], [y], "ArgMax", outputType=schema.TensorType.INT32)
+    assert load_model(saved(tmp_path, net, y)).graph.class_count == 4
+
+
+def test_weights_of_four_bits_stay_so(tmp_path):
+    net = Net((16,))
+    y = net.dense(net.x, 30)
+    weight = net.graph.tensors[net.graph.operators[0].inputs[1]]
+    codes = net.model.buffers[weight.buffer].data >> 4
+    net.model.buffers[weight.buffer].data = codes[::2] | (codes[1::2] << 4)
+    weight.type = schema.TensorType.INT4
+    assert assert_exact(saved(tmp_path, net, y), net).graph.output.weight_format.bits == 4
+
+
+def test_a_fixed_batch(tmp_path):
+    net = Net(IMAGE)
+    y = net.dense(net.conv(net.x, 2), 30)
+    alone = load_model(saved(tmp_path, net, y)).graph
+    net.graph.tensors[net.x].shape[0] = 3
+    codes = net.rng.integers(-128, 128, (4, *IMAGE))
+    batched = load_model(saved(tmp_path, net, y)).graph
+    assert np.array_equal(fixed.run(batched, codes)[1], fixed.run(alone, codes)[1])
 
 
 def test_computed_shapes_are_constants(tmp_path):

@@ -20,6 +20,8 @@ from sqnet.importer.tflite import kernels
 from sqnet.importer.tflite.file import Operator, Tensor, schema
 
 _OPSET = 20
+#: The largest enlargement whose weights LiteRT's 10-bit positions hold exactly.
+_FINEST_BLEND = 512
 _TO_FIRST, _TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 #: Functions of one value, by their names in ONNX.
 _FUNCTIONS = {
@@ -350,7 +352,9 @@ def _resize(w: Writer, op: Operator, x: Tensor, size: Tensor) -> str:
         y = w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, **style)
         return w.finished(op, y)
     factors = shape[2:] / x.shape[1:3]
-    if x.is_quantised and (corners or (np.log2(factors) % 1).any()):
+    if x.is_quantised and (
+        corners or (np.log2(factors) % 1).any() or factors.max() > _FINEST_BLEND
+    ):
         raise InputError(
             "in 8 bits it must enlarge by a power of two, without aligned corners; "
             "LiteRT's weights are otherwise different at every pixel"
@@ -404,6 +408,8 @@ def _arithmetic(w: Writer, op: Operator, a: Tensor, b: Tensor) -> str:
             return w.step(kernels.rescaled_sum(op, a, b, 1 if op.kind == "ADD" else -1), a, b)
         case "MUL":
             return w.step(kernels.product(op, a, b), w.step(Mul(), a, b))
+        case "MAXIMUM" | "MINIMUM" if kernels.grid(a) == kernels.grid(b):
+            return w.finished(op, w.node(_ARITHMETIC[op.kind], a, b))
         case "PRELU" if b.data is not None:
             above, below = kernels.prelu_above_zero(op, a), kernels.product(op, a, b)
             negative = w.step(replace(kernels.grid(a), high=a.zero), a)
