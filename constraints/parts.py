@@ -94,6 +94,3 @@ def check_word(key: str, value: str | None) -> None:
     """These go into Tcl, pin files and commands, where they must stay one word."""
     if value is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", value):
         raise InputError(f"{key!r} must be letters, digits and - _ . : only, not {value!r}")
-
-
-PARTS = {DEFAULT_PART: load_part().resources}

@@ -220,7 +220,3 @@ class _Planner:
 
 def _option(name: str) -> str:
     return f"--{name.replace('_', '-')}"
-
-
-def routable(room: Area) -> Area:
-    return load_part().routable

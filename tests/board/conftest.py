@@ -7,8 +7,9 @@ from random_graphs import random_quant_graph
 
 import sqnet
 from sqnet.delivery import write_design
-from sqnet.graph.network import Model
-from sqnet.graph.ops import Window
+from sqnet.graph.network import Graph, Model
+from sqnet.graph.ops import Shape, Unfold, Window
+from sqnet.graph.outputs import Values
 from sqnet.hdl.planning import Hardware, plan
 
 
@@ -23,6 +24,13 @@ def _colour():
     x = b.linear(networks.INPUT, 3, Window.same(3), networks.RELU)
     b.linear(x, 5, b.whole(x))
     return b.graph()
+
+
+def _decoder():
+    """One beat in, and a result of several."""
+    b = networks.Builder((1, 1, 3))
+    b.add(Unfold((2, 3)), b.linear(networks.INPUT, 12))
+    return Graph(Shape(1, 1, 3), tuple(b.nodes), Values())
 
 
 def _drawn(folder, board, seed, form, *features):
@@ -60,6 +68,7 @@ _RECIPES = {
     "colour": lambda folder: _built(
         _colour(), folder, Hardware(multipliers=3), input_bits=18, weight_bits=20
     ),
+    "decoder": lambda folder: _built(_decoder(), folder),
     # On serial ports, with each way of making a clock.
     "icebreaker": lambda folder: _built(
         networks.mlp((5, 3, 3)), folder, Hardware(multipliers=2), None, "icebreaker"

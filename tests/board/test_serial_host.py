@@ -212,6 +212,18 @@ def test_other_weights_are_used_only_by_name(design, cable, x, tmp_path):
     assert sqnet.predict(design, x, weights=own, **on_board) == sqnet.predict(design, x)
 
 
+def test_the_weights_command_loads_a_retrained_model(design, cable, board, x, tmp_path):
+    *hidden, last = design.model.graph.nodes
+    last = replace(last, op=replace(last.op, weight=-last.op.weight, bias=-last.op.bias))
+    model = replace(design.model, graph=replace(design.model.graph, nodes=(*hidden, last)))
+    data, path = (networks.samples_for(design.graph, 200), None), tmp_path / "new.npz"
+    result = sqnet.weights(design, model, path, data=data, port=str(cable.device))
+    with SerialBoard(cable.device, path, timeout=PATIENT) as new:
+        wanted = sqnet.predict(replace(design, model=result.model, graph=result.graph), x)
+        assert new.predict(x) == wanted != sqnet.predict(design, x)
+    board.load_weights(design.folder / "host/weights.npz")
+
+
 def test_what_cannot_reach_a_board_is_named(design, board_design, x, tmp_path):
     foreign = board_design("arty").folder / "host/weights.npz"
     for options, error, complaint in [

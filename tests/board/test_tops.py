@@ -10,7 +10,7 @@ from sqnet.board.benches.tops import build_top
 from sqnet.graph.design import Design
 
 HERE = Path(__file__).parent
-RUNS = [(name, "icarus") for name in ("mlp", "cnn", "shared", "pipelined", "colour")]
+RUNS = [(name, "icarus") for name in ("mlp", "cnn", "shared", "pipelined", "colour", "decoder")]
 RUNS += [(f"{kind} pynq", "icarus") for kind in ("multilabel", "values", "map")]
 RUNS += [pytest.param(name, "verilator", marks=pytest.mark.regression) for name in ("mlp", "cnn")]
 
