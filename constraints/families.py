@@ -46,6 +46,8 @@ class Ram:
     column_bits: tuple[int, ...] = ()
     #: The bitstream can set its contents.
     initialised: bool = True
+    #: The least depth of a shape that has two read ports; 0 where none has.
+    two_port_depth: int = 0
 
 
 @dataclass(frozen=True)

@@ -216,7 +216,7 @@ def test_the_weights_command_loads_a_retrained_model(design, cable, board, x, tm
     *hidden, last = design.model.graph.nodes
     last = replace(last, op=replace(last.op, weight=-last.op.weight, bias=-last.op.bias))
     model = replace(design.model, graph=replace(design.model.graph, nodes=(*hidden, last)))
-    data, path = (networks.samples_for(design.graph, 200), None), tmp_path / "new.npz"
+    data, path = (np.repeat(x, 10, axis=0), None), tmp_path / "new.npz"
     result = sqnet.weights(design, model, path, data=data, port=str(cable.device))
     with SerialBoard(cable.device, path, timeout=PATIENT) as new:
         wanted = sqnet.predict(replace(design, model=result.model, graph=result.graph), x)

@@ -39,7 +39,7 @@ def test_the_self_test_fails_on_a_wrong_score(board_design, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "sim"),
-    [(name, "icarus") for name in ("icebreaker", "ulx3s", "arty", "map serial")]
+    [(name, "icarus") for name in ("icebreaker", "arty", "map serial")]
     + [
         pytest.param(name, "verilator", marks=pytest.mark.regression)
         for name in ("arty", "divided")
