@@ -85,6 +85,13 @@ def test_a_softmax_within_a_model_is_named_in_tflites_words(tmp_path):
         load(tmp_path, net.content(y))
 
 
+def test_resizing_that_cannot_be_exact_is_refused_by_name(tmp_path):
+    net = Net((3, 3, 1))
+    y = net.moved("RESIZE_BILINEAR", net.x, [9, 9], options="ResizeBilinear")
+    with pytest.raises(InputError, match="RESIZE_BILINEAR 't2': in 8 bits it must enlarge by 2"):
+        load(tmp_path, net.content(y))
+
+
 def test_a_huge_tensor_is_refused_before_anything_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(litert, "run", None)
     net = Net((4,), "float32")

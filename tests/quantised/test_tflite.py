@@ -120,7 +120,7 @@ NETS = {
     ),
     "bilinear": resized("RESIZE_BILINEAR", "ResizeBilinear"),
     "bilinear_centres": resized("RESIZE_BILINEAR", "ResizeBilinear", halfPixelCenters=True),
-    "bilinear_far": resized("RESIZE_BILINEAR", "ResizeBilinear", (56, 96), halfPixelCenters=True),
+    "bilinear_far": resized("RESIZE_BILINEAR", "ResizeBilinear", (28, 24), halfPixelCenters=True),
     "larger": lambda n, x: n.op(
         "MAXIMUM",
         [

@@ -20,8 +20,8 @@ from sqnet.importer.tflite import kernels
 from sqnet.importer.tflite.file import Operator, Tensor, schema
 
 _OPSET = 20
-#: The largest enlargement whose weights LiteRT's 10-bit positions hold exactly.
-_FINEST_BLEND = 512
+#: The enlargements in which every pixel's weights are short fractions, at the border too.
+_EXACT_FACTORS = (1, 2, 4)
 _TO_FIRST, _TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 #: Functions of one value, by their names in ONNX.
 _FUNCTIONS = {
@@ -352,13 +352,8 @@ def _resize(w: Writer, op: Operator, x: Tensor, size: Tensor) -> str:
         y = w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, **style)
         return w.finished(op, y)
     factors = shape[2:] / x.shape[1:3]
-    if x.is_quantised and (
-        corners or (np.log2(factors) % 1).any() or factors.max() > _FINEST_BLEND
-    ):
-        raise InputError(
-            "in 8 bits it must enlarge by a power of two, without aligned corners; "
-            "LiteRT's weights are otherwise different at every pixel"
-        )
+    if x.is_quantised and (corners or not np.isin(factors, _EXACT_FACTORS).all()):
+        raise InputError("in 8 bits it must enlarge by 2 or by 4, without aligned corners")
     y = w.image("Resize", x, "", "", shape, coordinate_transformation_mode=places, mode="linear")
     return w.finished(op, y, kernels.of_raw_codes)
 
