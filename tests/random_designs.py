@@ -3,6 +3,7 @@
 check(plan(random_quant_graph(7), Hardware(multipliers=4)))
 """
 
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -17,10 +18,25 @@ from sqnet.verification.effort import Allowance
 from sqnet.verification.judge import Judge
 
 
+def with_collisions(verilog):
+    """``verilog`` whose block RAMs give a wrong word when it is read as it is being written.
+
+    Real ones may, where plain Verilog gives the old word and hides a schedule that is too tight.
+    """
+    modules = verilog.split("endmodule")
+    for place, text in enumerate(modules):
+        for name in re.findall(r"no_rw_check.*\*\) reg .*?(\w+) \[0:", text):
+            for enable, address in re.findall(rf"if \((.*)\) {name}\[(\w+)\] <= ", text):
+                garbled = rf"<= ({enable}) && {address} == \1 ? ~{name}[\1] : {name}[\1];"
+                text = re.sub(rf"<= {name}\[(\w+)\];", garbled, text)
+        modules[place] = text
+    return "endmodule".join(modules)
+
+
 def core_design(planned, folder):
-    """A design of only the core's Verilog."""
+    """A design of only the core's Verilog, `with_collisions`."""
     verilog, probes = emit_core(planned, "sqnet_core")
-    Path(folder, "core.v").write_text(verilog)
+    Path(folder, "core.v").write_text(with_collisions(verilog))
     graph = planned.graph
     return Design(
         folder=Path(folder),

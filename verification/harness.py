@@ -19,7 +19,7 @@ PERIOD_NS = 10
 CONTROLS = ("go", "done")
 #: A run's file: its settings as 32-bit words, and then its steps.
 STEPS = "steps.bin"
-SETTINGS = ("stalls", "hold", "hold_at", "hold_every", "due", "patience", "noise")
+SETTINGS = ("stalls", "hold", "hold_at", "hold_every", "cut", "due", "patience", "noise")
 #: The one-bit signals in the log, from bit 0.
 PINS = (
     *("aresetn", "s_axis_tvalid", "s_axis_tready", "s_axis_tlast"),
@@ -31,7 +31,7 @@ class Do(IntFlag):
     """What a step drives.
 
     It lasts until its write is taken, or else its beat. To drain, it lasts until ``count`` result
-    beats have left, and for an offer until so many have shown. Any other lasts ``count`` cycles.
+    beats have left. Any other lasts ``count`` cycles.
     """
 
     VALID = 1
@@ -39,7 +39,6 @@ class Do(IntFlag):
     WRITE = 4
     DRAIN = 8
     RESET = 16
-    OFFER = 32
 
 
 def step_type(design: Design) -> np.dtype:

@@ -142,8 +142,8 @@ def resets(stage: Stage) -> Runs:
         3 * timing.startup_cycles + 5 * timing.latency_cycles
     )
 
-    def begin(**options: Any) -> Traffic:
-        return stage.traffic(**options).pause(stage.between(0, 2), reset=True)
+    def begin() -> Traffic:
+        return stage.traffic().pause(stage.between(0, 2), reset=True)
 
     for _ in range(max(min(affordable, allowance.frames // 8), 1)):
         if beats > 1:
@@ -152,8 +152,7 @@ def resets(stage: Stage) -> Runs:
             yield run.pause(stage.between(0, timing.interval_cycles // beats)).interrupt()
 
         waiting = stage.between(0, design.output_beats - 1)
-        run = begin(hold=FOREVER, hold_at=waiting).send(stage.mixed(1))
-        yield run.wait_for(waiting).pause(stage.between(0, 3)).interrupt()
+        yield begin().send(stage.mixed(1)).interrupt_at(waiting, stage.between(1, 4))
 
         if allowance.ample:
             run, longest = begin().send(stage.mixed(depth + 1)), timing.latency_cycles

@@ -79,6 +79,12 @@ def find(simulator: str | None = None) -> Tool:
     raise MissingToolError(f"{' and '.join(problems)}. {install_advice()}")
 
 
+def c_compiler() -> str | None:
+    """``CC``, the system's, or the one that conda-forge installs beside Verilator."""
+    beside = [str(path) for folder in tool_folders() for path in folder.glob("bin/*-cc")]
+    return next(filter(None, map(shutil.which, [os.environ.get("CC", "cc"), *beside])), None)
+
+
 def missing() -> list[str]:
     """The simulators that `find` would refuse."""
     names = []

@@ -68,6 +68,7 @@ class Traffic:
         #: The last weights loaded.
         self.graph: QuantGraph | None = None
         self.paused = self.interrupted = False
+        self._cut = 0
         self._steps: list[np.ndarray] = []
 
     def send(
@@ -142,12 +143,9 @@ class Traffic:
         self._steps.append(steps)
         return self
 
-    def wait_for(self, beat: int) -> Self:
-        """Send nothing until the run's result beat number ``beat``, from 0, is on offer."""
-        steps = self._noise(1)
-        steps["count"], steps["do"] = beat + 1, Do.OFFER
-        self.paused = True
-        self._steps.append(steps)
+    def interrupt_at(self, beat: int, cycles: int) -> Self:
+        """End with a reset once the run's result beat ``beat`` has been kept waiting ``cycles``."""
+        self.hold, self.hold_at, self._cut = FOREVER, beat, cycles
         return self
 
     def interrupt(self) -> Self:
@@ -198,6 +196,7 @@ class Traffic:
             "hold": self.hold,
             "hold_at": self.hold_at,
             "hold_every": self.hold_every,
+            "cut": self._cut,
             "due": due,
             "patience": self._patience(),
             "noise": self.rng.integers(1 << 32),
@@ -213,7 +212,7 @@ class Traffic:
     def _patience(self) -> int:
         """The most cycles in which a sound core neither takes nor gives anything."""
         timing = self.design.timing
-        hold = 0 if self.hold == FOREVER else self.hold
+        hold = self._cut or self.hold
         work = timing.latency_cycles + timing.interval_cycles + timing.startup_cycles
         return min(work + hold + SLACK_CYCLES, FOREVER)
 

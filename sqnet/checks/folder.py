@@ -10,7 +10,7 @@ from sqnet.checks import hosts, testbench, tops
 from sqnet.graph import folders
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError
-from sqnet.verification import effort
+from sqnet.verification import effort, tools
 from sqnet.verification.session import TOO_LONG, Scenario, Session
 
 #: Gives what it found to be right, or raises `CheckError`.
@@ -34,7 +34,7 @@ def checks(session: Session, simulator: str, scale: float) -> list[Callable[[], 
     found[testbench.EXPECTED] = partial(testbench.check_vectors, design)
     if (header := header_path(design)) in folders.read_record(design.folder):
         found[header] = "left out: no C compiler was found; install one, or set CC"
-        if compiler := hosts.c_compiler():
+        if compiler := tools.c_compiler():
             found[header] = partial(hosts.check_header, design, compiler)
     return [partial(_outcome, name, check) for name, check in found.items()]
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import shutil
 
 import numpy as np
@@ -14,7 +13,6 @@ from sqnet.driver.image import Image
 from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError
 from sqnet.support.scratch import Scratch
-from sqnet.verification import tools
 
 #: The header is tried on as many samples as have this many values, but no more than these.
 HEADER_VALUES, HEADER_SAMPLES = 4096, 8
@@ -44,13 +42,6 @@ def check_image(design: Design) -> str:
     if wrong:
         raise CheckError(f"it differs from the design in its {', '.join(wrong)}")
     return f"the design's {len(right.writes):,} weights, its scaling and its labels"
-
-
-def c_compiler() -> str | None:
-    """``CC``, the system's, or the one that conda-forge installs beside Verilator."""
-    beside = [path for folder in tools.tool_folders() for path in folder.glob("bin/*-cc")]
-    names = [os.environ.get("CC", "cc"), *map(str, beside)]
-    return next(filter(None, map(shutil.which, names)), None)
 
 
 def check_header(design: Design, compiler: str) -> str:

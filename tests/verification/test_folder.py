@@ -111,7 +111,7 @@ def test_a_serial_top_is_driven_through_its_line(boards, tmp_path):
 
 
 def test_a_header_that_cannot_be_compiled_here_is_left_out(tiny_mlp, tmp_path, monkeypatch):
-    monkeypatch.setattr("sqnet.checks.hosts.c_compiler", lambda: None)
+    monkeypatch.setattr("sqnet.verification.tools.c_compiler", lambda: None)
     result = sqnet.verify(tiny_mlp, sim="icarus", effort=0.01, output=tmp_path)
     assert result.verdict == "PARTIAL" and result.shortfall.names == ("include/sqnet_core.h",)
 

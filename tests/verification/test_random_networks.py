@@ -1,8 +1,16 @@
 """Random networks of every size and feature, on random hardware: the Verilog against golden."""
 
+import re
+
 import pytest
-from random_graphs import FEATURES, features_of
+from engine.machines import machine_of
+from random_designs import check_design, core_design
+from random_graphs import FEATURES, features_of, random_quant_graph
 from random_hardware import check_number, draw
+
+from sqnet.graph.errors import CheckError
+from sqnet.hdl.engine.backend import EnginePlan
+from sqnet.hdl.engine.plan.lanes import Lanes
 
 NETWORKS, BATCH = 1000, 20
 
@@ -10,6 +18,20 @@ NETWORKS, BATCH = 1000, 20
 @pytest.mark.parametrize("number", range(6))
 def test_a_few_networks(number):
     check_number(number)
+
+
+def test_a_read_that_meets_a_write_would_be_noticed(tmp_path):
+    graph = random_quant_graph(1, form="image", only={"classes", "relu", "add"})
+    machine = machine_of(graph, Lanes(1, 1, 1, 1, False), price=0)
+    design = core_design(EnginePlan(machine), tmp_path)
+    check_design(design, only=["samples"])
+    # As if every write were to the word that is being read.
+    (path,) = design.source_paths
+    text, count = re.subn(r" && \w+ == \w+ \? ~", " ? ~", path.read_text())
+    path.write_text(text)
+    assert count
+    with pytest.raises(CheckError, match="layer"):
+        check_design(design, only=["samples"])
 
 
 @pytest.mark.regression

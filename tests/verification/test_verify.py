@@ -104,12 +104,14 @@ def test_bad_options_are_refused(tiny_mlp, options, message):
 def test_a_full_size_image(tmp_path, hardware):
     design = sqnet.generate("faa-cnn", tmp_path / "design", **hardware)
     result = sqnet.verify(design, sim="verilator")
-    assert result.samples and result.timing["latency_cycles"] == design.timing.latency_cycles
+    assert result.verdict == "PASS" and not missed(result, "stream", "reset", "frame", "class: 0")
+    assert not result.undecided and result.timing["latency_cycles"] == design.timing.latency_cycles
 
 
 @pytest.mark.regression
 def test_a_full_size_image_begins_right_under_icarus(tmp_path):
     result = sqnet.verify(sqnet.generate("faa-cnn", tmp_path / "design"), sim="icarus")
+    assert result.verdict == "PARTIAL"
     assert all(rows >= 1 for rows in list(result.rows.values())[:-2])
 
 
