@@ -68,8 +68,17 @@ def measure(path, folder):
         if path.stem == "ecg1d":
             sensitivity = " / ".join(f"{np.mean(taken[classes == 1]):.2%}" for taken in decisions)
     if path.parent.name == "pytorch":
-        verified = "passed" if sqnet.verify(design).passed else "FAILED"
+        verified = verification(design)
     return path.stem, len(x), f"{error:.3%}", accuracy, sensitivity, f"{seconds:.1f} s", verified
+
+
+def verification(design):
+    try:
+        sqnet.verify(design)
+    except sqnet.CheckError as error:
+        print(error, file=sys.stderr)
+        return "FAILED"
+    return "passed"
 
 
 def main():

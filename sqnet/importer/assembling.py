@@ -14,7 +14,7 @@ from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Shape
 from sqnet.graph.outputs import Classes, MultiLabel, OutputKind, Values
 from sqnet.graph.provenance import Provenance
 from sqnet.graph.reader import Reader
-from sqnet.importer import formulas
+from sqnet.importer import arithmetic, formulas
 from sqnet.importer.columns import Host, leave_to_host
 from sqnet.importer.folding import drop_identities, fold, takes_activation
 from sqnet.importer.net import Net, never_negative
@@ -65,7 +65,7 @@ def assemble(result: Result, info: Provenance) -> Model:
     if result.kind is None and last.shape.size == 1 and compared and never_negative(last):
         result = replace(result, kind=Values())
     if isinstance(result.kind, Classes) and not result.softmax and _gives_shares(graph):
-        graph = _extended(graph, "logits", formulas.logarithm())
+        graph = _extended(graph, "logits", arithmetic.logarithm())
         result, hides = replace(result, softmax=True), graph.score_count == 2
     if hides and not isinstance(result.kind, Values):
         graph = _extended(graph, "scores", None)
@@ -163,11 +163,11 @@ def _rebuilt(term: Term, lower: formulas.Lowering) -> Term:
             return term.inputs[0].then(dense(np.array([[-1, 1]]), [total, 0]), term.origin)
         case Shares(magnitudes=magnitudes):
             (x,) = term.inputs
-            parts = x.then(formulas.curve("abs", np.abs)) if magnitudes else x
+            parts = x.then(arithmetic.curve("abs", np.abs)) if magnitudes else x
             sums = parts.then(dense(np.ones((x.shape.channels, 1))), term.origin)
-            return formulas.quotient(x, sums, term.origin)
+            return arithmetic.quotient(x, sums, term.origin)
         case Softmax(anywhere=True):
-            return formulas.softmax(term.inputs[0], term.origin)
+            return arithmetic.softmax(term.inputs[0], term.origin)
     return term
 
 

@@ -9,7 +9,7 @@ from sqnet.graph.activations import Activation
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Concat, Shape
 from sqnet.graph.outputs import Classes, Values
-from sqnet.importer import formulas
+from sqnet.importer import arithmetic, formulas
 from sqnet.importer.assembling import Result, lowered
 from sqnet.importer.net import never_negative
 from sqnet.importer.rearranging import places
@@ -123,8 +123,8 @@ def _as_sigmoid(probability: Term) -> Term:
     """The same probability as the sigmoid of a logit, which is what a decision is taken on."""
     if isinstance(probability.op, Activation) and probability.op.is_probability:
         return probability
-    least = formulas.LEAST_PROBABILITY
-    odds = formulas.curve("logit", lambda p: logit(p.clip(least, 1 - least)))
+    least = arithmetic.LEAST_PROBABILITY
+    odds = arithmetic.curve("logit", lambda p: logit(p.clip(least, 1 - least)))
     return probability.then(odds).then(_SIGMOID)
 
 
@@ -133,5 +133,5 @@ def _logarithm(shares: Term) -> Term:
     parts = shares.inputs if isinstance(shares.op, Concat) else [shares]
     if all(part.op == _SIGMOID for part in parts):
         logits = joined([part.inputs[0] for part in parts], shares.origin)
-        return logits.then(formulas.curve("log_sigmoid", log_expit))
-    return shares.then(formulas.logarithm())
+        return logits.then(arithmetic.curve("log_sigmoid", log_expit))
+    return shares.then(arithmetic.logarithm())

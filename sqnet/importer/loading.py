@@ -46,7 +46,7 @@ def load_model(source: Any) -> Model:
 
 # Each reader is imported when it is needed, since its library takes a while to load.
 def _read_estimator(source: Any) -> Model:
-    from sqnet.importer.estimators import read_estimator
+    from sqnet.importer.estimators.reading import read_estimator
 
     return read_estimator(source)
 

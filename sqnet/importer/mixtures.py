@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sqnet.graph.ops import Add
+from sqnet.graph.ops import Add, Shape
 from sqnet.importer.limits import MAX_VALUES, within
 from sqnet.importer.operators import Call
 from sqnet.importer.operators.dense import matmul
 from sqnet.importer.operators.elementwise import affine
 from sqnet.importer.rearranging import places
 from sqnet.importer.resampling import Sampling, resampled
-from sqnet.importer.tensors import Tensor, align, arranged
+from sqnet.importer.tensors import Interleaved, Tensor, align, arranged
+from sqnet.importer.terms import Term
 
 _VIEWS = ("Gather", "Transpose", "Squeeze", "Unsqueeze")
 
@@ -102,17 +103,22 @@ def settled(x: Any) -> Any:
 def _moved(call: Call, x: Mixture, *constants: Any) -> Mixture | None:
     if not all(isinstance(constant, np.ndarray) for constant in constants):
         return None
-    shape = x.parts[0][0].shape
-    (order,) = call.evaluate(np.arange(np.prod(shape)).reshape(shape), *constants)
+    first = x.parts[0][0]
+    numbered = Term(None, [], Shape(1, 1, first.index.size))
+    numbers = first.of(numbered, np.arange(first.index.size).reshape(first.index.shape))
+    moved = numbers.moved(call.evaluate(numbers.batched(), *constants)[0], call.origin)
+    if isinstance(moved, Interleaved):
+        return None
+    order = moved.index
     parts = ((replace(part, index=part.index.take(order)), w.take(order)) for part, w in x.parts)
     return Mixture(tuple(parts), x.call)
 
 
 def _as_mixture(call: Call, x: Any) -> Any:
     """Only a signal or an image in which values are repeated can be the start of one."""
-    plain = isinstance(x, Tensor) and x.holds == "values" and x.batch == 1
+    plain = type(x) is Tensor and x.holds == "values"
     if plain and x.term.shape.pixels > 1 and x.index.size > x.used.sum():
-        return Mixture(((x, np.ones(x.shape)),), call)
+        return Mixture(((x, np.ones(x.index.shape)),), call)
     return x
 
 
@@ -122,10 +128,10 @@ def _first_tensor(x: Any) -> Tensor | None:
     return x if isinstance(x, Tensor) else None
 
 
-def _term(x: Mixture) -> Any:
+def _term(x: Mixture) -> Term:
     return x.parts[0][0].term
 
 
 def _fits(constant: Any, x: Mixture) -> bool:
-    shape = x.parts[0][0].shape
+    shape = x.parts[0][0].index.shape
     return isinstance(constant, np.ndarray) and np.broadcast_shapes(constant.shape, shape) == shape

@@ -5,6 +5,7 @@ from collections import defaultdict
 from sqnet.graph.errors import InputError
 
 UNKNOWN = "this operator is not supported"
+MIXES_BATCH = "it mixes the samples of a batch; export the model with a batch of one"
 RECURRENT = "recurrent layers are not supported"
 ATTENTION = "attention, and any matrix product of two tensors of data, is not supported"
 SECOND_INPUT = (

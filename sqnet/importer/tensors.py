@@ -17,7 +17,7 @@ import numpy as np
 from sqnet.graph.ops import Shape
 from sqnet.importer.limits import MAX_VALUES, within
 from sqnet.importer.rearranging import places, rearranged
-from sqnet.importer.refusals import LayoutError
+from sqnet.importer.refusals import MIXES_BATCH, LayoutError
 from sqnet.importer.terms import Term
 
 T = TypeVar("T")
@@ -75,16 +75,16 @@ class Tensor:
     def moved(self, batched: np.ndarray, mover: str) -> "Tensor":
         """This tensor after its `batched` numbers were rearranged."""
         index = batched if self.batch == 1 else np.atleast_1d(batched)[:1]
-        moved = replace(self, index=index, mover=mover)
+        moved = Tensor(self.term, index, self.batch, self.labels, self.holds, mover)
         mixed = self.batch > 1 and (index >= self.term.shape.size).any()
         if mixed or not np.array_equal(moved.batched(), batched):
-            raise LayoutError("it mixes the samples of a batch")
+            return Interleaved(self.term, batched, self.batch, self.labels, self.holds, mover)
         return moved
 
     def refuse_batch(self, axes: Collection[int]) -> None:
         """For a node that works along ``axes``."""
         if self.batch > 1 and 0 in axes:
-            raise LayoutError("it mixes the samples of a batch")
+            raise LayoutError(MIXES_BATCH)
 
     def varying(self, axes: Sequence[int]) -> list[bool]:
         """Whether the term's row, its column and its channel change along ``axes``."""
@@ -164,6 +164,27 @@ class Tensor:
         return values
 
 
+class Interleaved(Tensor):
+    """A tensor whose first axis is not the batch, as between two transposes.
+
+    Its ``index`` numbers the whole batch. It can be moved again, but nothing is computed from it.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.index.shape
+
+    @property
+    def used(self) -> np.ndarray:
+        raise LayoutError(MIXES_BATCH)
+
+    def batched(self) -> np.ndarray:
+        return self.index
+
+    def refuse_batch(self, axes: Collection[int]) -> None:
+        raise LayoutError(MIXES_BATCH)
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     """A term whose rows, columns and channels are the ``axes`` of the tensor ``source``."""
@@ -208,7 +229,7 @@ def align(operands: Sequence[Any]) -> tuple[Tensor, list[Any]]:
     shape, batch = np.broadcast_shapes(*(x.shape for x in given)), tensors[0].batch
     within(math.prod(shape), MAX_VALUES, "values in one tensor")
     if batch > 1 and any(x.rank != len(shape) for x in tensors):
-        raise LayoutError("it mixes the samples of a batch")
+        raise LayoutError(MIXES_BATCH)
     shape = shape if batch == 1 else (1, *shape[1:])
 
     def fit(x: Tensor) -> tuple[bool, int]:

@@ -17,7 +17,7 @@ from sqnet.importer.mixtures import mixed, settled
 from sqnet.importer.operators import OPERATORS, Call
 from sqnet.importer.operators.layout import check_growth
 from sqnet.importer.rearranging import places
-from sqnet.importer.tensors import Tensor
+from sqnet.importer.tensors import Interleaved, Tensor
 from sqnet.importer.terms import Refused, Term
 
 _UNKNOWN = Shape(1, 1, 1)
@@ -98,6 +98,8 @@ class Translation:
             raise InputError("")
         if not operator.any_operands and (len(data) > 1 or data[0] is not operands[0]):
             raise refusals.LayoutError("the data must be its first operand, and the rest constants")
+        if not operator.after_scores and any(isinstance(x, Interleaved) for x in data):
+            raise refusals.LayoutError(refusals.MIXES_BATCH)
         if not operator.after_scores and any(x.holds != "values" for x in data):
             raise InputError("it comes after the model's decision or final LogSoftmax")
         results = operator.function(call, *operands)

@@ -75,3 +75,16 @@ def test_the_class_is_the_largest_result_of_any_last_function(imported, last):
     graph = imported("n,3", f"z = MatMul(x, w); y = {last}", 22, **CONSTANTS).graph
     classes, values = floating.run(graph, np.random.default_rng(0).normal(size=(200, 1, 1, 3)))
     np.testing.assert_array_equal(classes, values.argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("op", "limit"), [("Greater", 0.03), ("GreaterOrEqual", 0.0), ("Less", -2.0)]
+)
+def test_a_comparison_is_a_step_at_its_own_number(onnx_file, op, limit):
+    body = f"c = {op}(x, limit); s = Cast<to=1>(c); y = MatMul(s, w)"
+    model = load_model(onnx_file("n,1", body, limit=limit, w=[[1.0]]))
+    x = np.float32(limit) + np.array([-1e-4, 0, 1e-4])
+    compare = {"Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less}[op]
+    scores = floating.run(model.graph, model.standardise(x.reshape(3, 1, 1, 1)))[1]
+    np.testing.assert_array_equal(scores.ravel(), compare(x, np.float32(limit)))
+    assert model.graph.nodes[0].activation == Activation("step")

@@ -216,3 +216,17 @@ def test_refusals_blame_only_the_steps_at_fault(tmp_path):
         with pytest.raises(sqnet.InputError) as caught:
             sqnet.load_model(source)
         assert re.findall(r"^  (\w+)", str(caught.value), re.MULTILINE) == blamed
+
+
+def test_probabilities_that_are_not_the_logits_own_are_not_taken_for_them():
+    x, y = wine("two")
+    huber = make_pipeline(Scaler(), linear.SGDClassifier(loss="modified_huber", random_state=0))
+    for wrapper, cause in [
+        (FixedThresholdClassifier(huber, threshold=0.2), "on the decision function"),
+        (
+            ensemble.VotingClassifier([("a", huber), ("b", Logistic())], voting="soft"),
+            "SGDClassifier: an",
+        ),
+    ]:
+        with pytest.raises(sqnet.InputError, match=cause):
+            sqnet.load_model(wrapper.fit(x, y))

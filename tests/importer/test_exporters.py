@@ -1,5 +1,6 @@
 """Files from real exporters, all the way to verified Verilog."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -100,3 +101,27 @@ def test_the_papers_activations_are_recognised():
         model = sqnet.load_model(MODELS / f"{name}.onnx")
         assert [node.activation.kind for node in model.graph.nodes] == kinds
         np.testing.assert_allclose(model.offset, load_breast_cancer().data.mean(axis=0), 1e-4)
+
+
+KINDS = {
+    "unet_torch": "conv:leaky_relu pool conv:relu upsample conv constant mul add",
+    "unet_opset17": "conv:leaky_relu pool conv:relu upsample conv constant mul add",
+    "causal_torch": "conv conv:gelu add upsample conv constant mul:elu dense dense",
+    "mobile_torch": "conv:hard_swish conv pool constant mul:silu conv dense dense",
+    "autoencoder_keras_tensorflow": "conv:gelu pool conv conv:leaky_relu upsample conv unfold",
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_networks_of_each_kind_go_from_their_exporter_to_exact_verilog(name, layers, tmp_path):
+    session = onnxruntime.InferenceSession(path := MODELS / "kinds" / f"{name}.onnx")
+    (port,) = session.get_inputs()
+    x = np.random.default_rng(0).normal(size=(40, *port.shape[1:])).astype(np.float32)
+    expected = np.concatenate([session.run(None, {port.name: one[None]})[0] for one in x])
+    assert Counter(layers(sqnet.load_model(path)).split()) >= Counter(KINDS[name].split())
+
+    design = sqnet.generate(path, tmp_path, data=(x, None))
+    got = [row.get("values") or row["scores"] for row in sqnet.predict(design, x)]
+    assert np.shape(got) == expected.shape
+    assert np.linalg.norm(got - expected) < 0.01 * np.linalg.norm(expected)
+    assert sqnet.verify(design, sim="icarus", effort=0.1).passed

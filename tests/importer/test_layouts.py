@@ -139,3 +139,8 @@ def test_operands_that_are_not_laid_out_alike(imported, body):
 def test_columns_that_nothing_reads_are_dropped_by_the_host(imported):
     model = imported("n,6", "g = Gather<axis=1>(x, some); y = MatMul(g, w)", some=[4, 1], w=(2, 2))
     assert [column["number"] for column in model.reader.columns] == [2, 5]
+
+
+def test_the_batch_may_leave_its_axis_between_two_transposes(imported):
+    body = "a = Transpose<perm=[2,0,1]>(x); g = Gather(a, some); b = Transpose<perm=[1,2,0]>(g);"
+    imported("3,2,6", body + "y = Conv(b, w)", some=[0, 2, 4], w=(2, 2, 2))

@@ -89,6 +89,8 @@ def test_recurrence_attention_and_a_second_input_are_named_in_one_message(onnx_f
         ("n,4", "c = ConstantOfShape(huge); y = Add(x, c)", "the limit is"),
         ("4,4", "y = Gemm<transA=1>(x, w)", "mixes the samples"),
         ("4,4", "r = Relu(x); y = Concat<axis=0>(x, r)", "mixes the samples"),
+        ("4,4", "r = Relu(x); y = Transpose(r)", "mixes the samples"),
+        ("4,4", "t = Transpose(x); y = Relu(t)", "Relu 'y': it mixes the samples"),
         ("4,4", "y = MatMul(w, x)", "first operand"),
     ],
 )

@@ -1,6 +1,6 @@
 """Remakes the fixtures that `FIXTURES` lists, each with the exporter that users would run.
 
-Usage: python export.py torch|keras|sklearn, where that framework and its exporter are installed.
+Usage: python export.py NAME, where that framework and its exporter are installed.
 Keras exports through tf2onnx or PyTorch, as KERAS_BACKEND says. The image models are trained for a
 moment on scikit-learn's digits, divided by 16; those named ``crop`` take columns 1 to 6 only.
 """
@@ -108,6 +108,91 @@ def from_torch():
     export("crop_strided_opset13", strided, crop, DIGITS.target, opset_version=13, dynamo=False)
 
 
+def kinds_from_torch():
+    """Untrained networks of the kinds that edge and medical engineers write, in ``kinds/``."""
+    import torch
+    from torch import nn
+    from torch.nn import functional as F
+
+    class UNet(nn.Module):
+        """Both ways of enlarging, and the padding that an odd size then needs."""
+
+        def __init__(self):
+            super().__init__()
+            self.top = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1), nn.BatchNorm2d(2), nn.PReLU(2))
+            self.bottom = nn.Sequential(nn.MaxPool2d(2), nn.Conv2d(2, 3, 3, padding=1), nn.ReLU6())
+            self.up, self.out = nn.ConvTranspose2d(3, 2, 2, 2), nn.Conv2d(7, 2, 1)
+
+        def forward(self, x):
+            low = self.bottom(skip := self.top(x))
+            smooth = F.interpolate(low, scale_factor=2, mode="bilinear", align_corners=True)
+            both = F.pad(torch.cat([self.up(low), smooth], 1), (0, 1, 0, 1))
+            return self.out(torch.cat([skip, both], 1)).softmax(1)
+
+    class Causal(nn.Module):
+        """A temporal convolutional block, linear upsampling, and a pool of uneven windows."""
+
+        def __init__(self):
+            super().__init__()
+            self.conv, self.skip = nn.Conv1d(2, 3, 3, padding=4, dilation=2), nn.Conv1d(2, 3, 1)
+            self.out = nn.Linear(3 * 5, 2)
+
+        def forward(self, x):
+            x = F.gelu(self.conv(x)[:, :, :-4]) + self.skip(x)
+            x = F.elu(F.interpolate(x, scale_factor=2, mode="linear"))
+            return self.out(F.adaptive_avg_pool1d(x, 5).flatten(1))
+
+    def mobile():
+        return nn.Sequential(
+            nn.Conv2d(3, 4, 3, 2, 1),
+            nn.Hardswish(),
+            nn.Conv2d(4, 4, 3, padding=1, groups=4),
+            nn.AvgPool2d(3, 1, 1, count_include_pad=False),
+            nn.SiLU(),
+            nn.AdaptiveAvgPool2d((2, 3)),
+            nn.Flatten(),
+            nn.Linear(4 * 2 * 3, 3),
+        )
+
+    for name, build, shape, dynamo in [
+        ("unet_torch", UNet, (1, 7, 9), True),
+        ("unet_opset17", UNet, (1, 7, 9), False),
+        ("causal_torch", Causal, (2, 12), True),
+        ("mobile_torch", mobile, (3, 9, 13), True),
+    ]:
+        torch.manual_seed(0)
+        path, options = HERE / f"kinds/{name}.onnx", {} if dynamo else {"opset_version": 17}
+        example = (torch.zeros(1, *shape),)
+        torch.onnx.export(
+            build().eval(), example, path, dynamo=dynamo, external_data=False, **options
+        )
+        save(onnx.load(path), f"kinds/{name}")
+
+
+def kinds_from_keras():
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    slopes = keras.initializers.RandomUniform(0.1, 0.4)
+    autoencoder = keras.Sequential(
+        [
+            keras.Input((16, 2)),
+            layers.Conv1D(3, 3, padding="causal", dilation_rate=2, activation="gelu"),
+            layers.MaxPooling1D(4),
+            layers.SeparableConv1D(3, 3, padding="same"),
+            layers.PReLU(slopes, shared_axes=[1]),
+            layers.UpSampling1D(2),
+            layers.Conv1DTranspose(2, 3, 2, "same"),
+        ]
+    )
+    autoencoder(np.zeros((1, 16, 2)))
+    name = f"kinds/autoencoder_keras_{keras.backend.backend()}"
+    autoencoder.export(str(path := HERE / f"{name}.onnx"), format="onnx", verbose=False)
+    save(onnx.load(path), name)
+    path.with_suffix(".onnx.data").unlink(missing_ok=True)
+
+
 def from_keras():
     import keras
     from keras import layers, ops
@@ -165,6 +250,7 @@ def from_sklearn():
 
 
 FIXTURES = {"torch": from_torch, "keras": from_keras, "sklearn": from_sklearn}
+FIXTURES |= {"torch-kinds": kinds_from_torch, "keras-kinds": kinds_from_keras}
 
 if __name__ == "__main__":
     FIXTURES[sys.argv[1]]()

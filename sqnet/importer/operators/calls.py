@@ -48,7 +48,7 @@ class Operator:
     function: Callable[..., Any]
     #: Whether any operand may be a `Tensor`. Otherwise the first is, and the rest are constants.
     any_operands: bool
-    #: Whether it may follow a decision or a logarithm of the scores.
+    #: Whether it only moves or names values, and so may follow a decision or a logarithm.
     after_scores: bool
 
 

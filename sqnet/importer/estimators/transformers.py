@@ -13,7 +13,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from sqnet.graph.activations import Activation
 from sqnet.graph.ops import Shape
-from sqnet.importer import formulas
+from sqnet.importer import arithmetic
 from sqnet.importer.limits import MAX_WEIGHTS, within
 from sqnet.importer.rearranging import picked
 from sqnet.importer.terms import Affine, Fill, Missing, Refused, Term, dense, joined
@@ -76,7 +76,7 @@ def transformed(step: Any, x: Term) -> Term:
         case MissingIndicator():
             return picked(x, step.features_, name).then(Missing(_marker(step)), name)
         case preprocessing.FunctionTransformer(func=np.ufunc(nin=1) as function):
-            return x.then(formulas.curve(function.__name__, function), name)
+            return x.then(arithmetic.curve(function.__name__, function), name)
         case _ if isinstance(step, _SCALERS):
             # Each scaler names its numbers differently, so read them off what it does.
             zero, one = _on_zero_and_one(step.inverse_transform, count)
@@ -95,7 +95,7 @@ def untransformed(step: Any, y: Term) -> Term:
         case preprocessing.FunctionTransformer(inverse_func=None):
             return y
         case preprocessing.FunctionTransformer(inverse_func=np.ufunc(nin=1) as function):
-            return y.then(formulas.curve(function.__name__, function), name)
+            return y.then(arithmetic.curve(function.__name__, function), name)
         case _ if isinstance(step, _SCALERS):
             zero, one = _on_zero_and_one(step.inverse_transform, y.shape.channels)
             return y.then(Affine(one - zero, zero), name)

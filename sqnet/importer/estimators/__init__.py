@@ -1,0 +1,1 @@
+"""Fitted scikit-learn estimators: linear models and MLPs, however they are wrapped."""
