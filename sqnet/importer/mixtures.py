@@ -4,6 +4,7 @@ PyTorch's newer exporter spells adaptive pooling and 1-D linear resizing so, in 
 They are added up here, and become a layer or two when anything else needs the result.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -21,6 +22,7 @@ from sqnet.importer.tensors import Interleaved, Tensor, align, arranged
 from sqnet.importer.terms import Term
 
 _VIEWS = ("Gather", "Transpose", "Squeeze", "Unsqueeze")
+_MAX_TAPS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,13 @@ class Mixture:
     def tensor(self) -> Tensor:
         if len(self.parts) == 1 and (self.parts[0][1] == 1).all():
             return self.parts[0][0]
-        if separate := self._by_axis():
-            return separate
+        if self.by_axis:
+            return self.by_axis
         full, terms = align([affine(self.call, x, weight, np.zeros(1)) for x, weight in self.parts])
         return full.of(reduce(lambda a, b: a.with_(Add(), b, self.call.origin), terms))
 
-    def _by_axis(self) -> Tensor | None:
+    @cached_property
+    def by_axis(self) -> Tensor | None:
         """As a mix of rows and then of columns, if that is what it is."""
         x, shape = self.parts[0][0], self.parts[0][0].term.shape
         if x.rank not in (3, 4) or x.index.shape[:2] != (1, shape.channels):
@@ -69,7 +72,7 @@ class Mixture:
         y = x.of(x.term, places(shape).transpose(2, 0, 1)[None])
         for sampling, length in ((across, shape.width), (down, shape.height)):
             if length > 1 or len(sampling) > 1:
-                y = matmul(self.call, y, sampling.apply(np.eye(length)).T)
+                y = matmul(self.call, y, sampling.matrix(length))
             y = y.of(y.term, y.index.swapaxes(2, 3))
         return y.of(y.term, y.index.reshape(x.index.shape))
 
@@ -79,6 +82,8 @@ def mixed(call: Call, operands: list[Any]) -> Mixture | None:
     if call.kind in _VIEWS:
         x = _as_mixture(call, operands[0]) if call.kind == "Gather" else operands[0]
         return _moved(call, x, *operands[1:]) if isinstance(x, Mixture) else None
+    if call.kind in ("ReduceMean", "ReduceSum"):
+        return _pooled(call, _as_mixture(call, operands[0]), *operands[1:])
     if call.kind not in ("Add", "Sub", "Mul", "Div", "Where"):
         return None
     if len({x.shape for x in map(_first_tensor, operands) if x}) != 1:
@@ -112,6 +117,34 @@ def _moved(call: Call, x: Mixture, *constants: Any) -> Mixture | None:
     order = moved.index
     parts = ((replace(part, index=part.index.take(order)), w.take(order)) for part, w in x.parts)
     return Mixture(tuple(parts), x.call)
+
+
+def _pooled(call: Call, x: Any, given: Any = None) -> Mixture | None:
+    """Windows that all have one size are gathered along axes of their own, and then reduced."""
+    given = call.get("axes", given)
+    if (
+        not isinstance(x, Mixture)
+        or call.get("keepdims", 1)
+        or not isinstance(given, list | np.ndarray)
+    ):
+        return None
+    axes, shape = [int(axis) for axis in given], x.parts[0][1].shape
+    count = math.prod(shape[axis] for axis in axes)
+    if not axes or count * len(x.parts) > _MAX_TAPS:
+        return None
+
+    def taps(values: np.ndarray) -> np.ndarray:
+        moved = np.moveaxis(values, axes, range(len(axes)))
+        return moved.reshape(count, *moved.shape[len(axes) :])
+
+    share = 1 / count if call.kind == "ReduceMean" else 1
+    parts = tuple(
+        (replace(part, index=index), weight * share)
+        for part, weights in x.parts
+        for index, weight in zip(taps(part.index), taps(weights), strict=True)
+    )
+    pooled = Mixture(parts, call)
+    return pooled if pooled.by_axis else None
 
 
 def _as_mixture(call: Call, x: Any) -> Any:

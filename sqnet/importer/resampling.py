@@ -12,6 +12,7 @@ import numpy as np
 
 from sqnet.graph.errors import InputError
 from sqnet.graph.ops import Add, MeanPool, Mul, Upsample, Window
+from sqnet.importer.limits import MAX_WEIGHTS, within
 from sqnet.importer.refusals import LayoutError
 from sqnet.importer.terms import Padding, Term, depthwise
 
@@ -57,6 +58,13 @@ class Sampling:
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Along the first axis of ``x``."""
         return np.einsum("rt,rt...->r...", self.weights, x[self.sources])
+
+    def matrix(self, size: int) -> np.ndarray:
+        """The weight of each of ``size`` sources in each result: (sources, results)."""
+        within(size * len(self), MAX_WEIGHTS, "weights")
+        matrix = np.zeros((size, len(self)))
+        np.add.at(matrix, (self.sources, np.arange(len(self))[:, None]), self.weights)
+        return matrix
 
     def __len__(self) -> int:
         return len(self.sources)

@@ -230,3 +230,13 @@ def test_probabilities_that_are_not_the_logits_own_are_not_taken_for_them():
     ]:
         with pytest.raises(sqnet.InputError, match=cause):
             sqnet.load_model(wrapper.fit(x, y))
+
+
+def test_a_design_takes_the_pipelines_own_rows_with_their_gaps(tmp_path):
+    x, y = wine("three")
+    x[::5, 6] = np.nan
+    estimator = make_pipeline(SimpleImputer(), Scaler(), SelectKBest(k=5), Logistic()).fit(x, y)
+    design = sqnet.generate(estimator, tmp_path, data=(x, y))
+    labels = [int(result["label"]) for result in sqnet.predict(design, x)]
+    assert design.graph.input_shape.channels == 5
+    assert np.mean(labels == estimator.predict(x)) >= 0.99

@@ -11,6 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 
 import sqnet
 from sqnet.data.loading import load
+from sqnet.importer.parsing import modernise, parse
 from sqnet.running import run_fixed, run_float
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -113,8 +114,10 @@ KINDS = {
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_networks_of_each_kind_go_from_their_exporter_to_exact_verilog(name, layers, tmp_path):
-    session = onnxruntime.InferenceSession(path := MODELS / "kinds" / f"{name}.onnx")
+def test_networks_of_each_kind_go_from_their_exporter_to_a_design(name, layers, tmp_path):
+    path = MODELS / "kinds" / f"{name}.onnx"
+    # onnxruntime cannot run the Erfc that TensorFlow writes until it is spelled out.
+    session = onnxruntime.InferenceSession(modernise(parse(path)).SerializeToString())
     (port,) = session.get_inputs()
     x = np.random.default_rng(0).normal(size=(40, *port.shape[1:])).astype(np.float32)
     expected = np.concatenate([session.run(None, {port.name: one[None]})[0] for one in x])
@@ -124,4 +127,13 @@ def test_networks_of_each_kind_go_from_their_exporter_to_exact_verilog(name, lay
     got = [row.get("values") or row["scores"] for row in sqnet.predict(design, x)]
     assert np.shape(got) == expected.shape
     assert np.linalg.norm(got - expected) < 0.01 * np.linalg.norm(expected)
-    assert sqnet.verify(design, sim="icarus", effort=0.1).passed
+
+
+@pytest.mark.parametrize(
+    "name",
+    [n if n == "causal_torch" else pytest.param(n, marks=pytest.mark.regression) for n in KINDS],
+)
+def test_networks_of_each_kind_give_exact_verilog(name, tmp_path):
+    model = sqnet.load_model(MODELS / "kinds" / f"{name}.onnx")
+    x = np.random.default_rng(0).normal(size=(40, *model.graph.input_shape))
+    assert sqnet.verify(sqnet.generate(model, tmp_path, data=(x, None)), effort=0.1).passed

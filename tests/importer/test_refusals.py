@@ -150,7 +150,12 @@ def test_files_that_are_not_models(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "source", [MODELS / "crop_gated_torch.onnx", Path(sqnet.__file__).parent / "models/wbc.onnx"]
+    "source",
+    [
+        MODELS / "crop_gated_torch.onnx",
+        MODELS / "kinds/unet_torch.onnx",
+        Path(sqnet.__file__).parent / "models/wbc.onnx",
+    ],
 )
 def test_damage_gives_a_model_or_a_message(tmp_path, source):
     rng, refused = np.random.default_rng(0), 0

@@ -12,7 +12,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from sqnet.graph.activations import Activation
-from sqnet.graph.ops import Shape
+from sqnet.graph.ops import Linear, Shape
 from sqnet.importer import arithmetic
 from sqnet.importer.limits import MAX_WEIGHTS, within
 from sqnet.importer.rearranging import picked
@@ -32,6 +32,7 @@ _PROJECTIONS = (
     decomposition.FactorAnalysis,
     LinearDiscriminantAnalysis,
 )
+_BLOCK = 256
 _SUPPORTED = (
     "use a scaler, a SimpleImputer, a choice of features, a linear projection such as PCA, "
     "or a numpy function of each value"
@@ -82,9 +83,7 @@ def transformed(step: Any, x: Term) -> Term:
             zero, one = _on_zero_and_one(step.inverse_transform, count)
             return _clipped(step, x.then(Affine(1 / (one - zero), -zero / (one - zero)), name))
         case _ if isinstance(step, _PROJECTIONS):
-            within(count * count, MAX_WEIGHTS, f"values in {name}'s probe")
-            y = np.asarray(step.transform(np.eye(count + 1, count)))
-            return x.then(dense(y[:-1] - y[-1], y[-1]), name)
+            return x.then(_projection(step, count), name)
     return refused(step, x, _SUPPORTED)
 
 
@@ -100,6 +99,14 @@ def untransformed(step: Any, y: Term) -> Term:
             zero, one = _on_zero_and_one(step.inverse_transform, y.shape.channels)
             return y.then(Affine(one - zero, zero), name)
     return refused(step, y, "transform targets with a scaler or a numpy function")
+
+
+def _projection(step: Any, count: int) -> Linear:
+    """Read off what it does to zero and to each unit vector, a block of those at a time."""
+    bias = np.asarray(step.transform(np.zeros((1, count))))[0]
+    within(count * len(bias), MAX_WEIGHTS, "weights")
+    units = (np.eye(min(_BLOCK, count - first), count, first) for first in range(0, count, _BLOCK))
+    return dense(np.vstack([step.transform(block) for block in units]) - bias, bias)
 
 
 def _on_zero_and_one(function: Any, count: int) -> np.ndarray:
