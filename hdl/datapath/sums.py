@@ -5,7 +5,7 @@ bit goes in inverted, and what that leaves over joins the constant.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from sqnet.hdl.datapath.words import ONE, ZERO, Bit, Word
 from sqnet.hdl.lib.words import Bounds, signed_digits
 
 Columns = list[list[Bit]]
+Adder = Callable[[Value, Value], Value]
 
 
 class Term(NamedTuple):
@@ -167,9 +168,9 @@ def _chains(circuit: Circuit, name: str, columns: Columns, level: Level) -> Colu
         inputs += [Word.unsigned([carry, *base[chain.start :][:span]]), Word.unsigned(share[:span])]
         shapes[f"{name}_sum{index}"] = Shape(span)
     ripple = delays.ripple(max(shape.width for shape in shapes.values()))
-    sums = circuit.add_many(
-        shapes, _add_pairs, *inputs, delay=level.delay, ripple=ripple, luts=level.luts
-    )
+    luts = level.luts if circuit.has_wide_luts else _narrow_luts(*shapes.values())
+    logic = partial(_add_pairs, _adder(circuit))
+    sums = circuit.add_many(shapes, logic, *inputs, delay=level.delay, ripple=ripple, luts=luts)
     for chain, word in zip(level.chains, sums, strict=True):
         _pile(after, chain.start, word.bits)
     return after
@@ -201,10 +202,17 @@ def _last_adder(circuit: Circuit, name: str, columns: Columns, bounds: Bounds) -
                 base[column + 1], share[column + 1] = twos[column], base[column + 1]
     low = next(column for column, height in enumerate(heights) if height > 1)
     luts, delay = compression.last_adder(heights)
+    if not circuit.has_wide_luts:
+        luts = _narrow_luts(Shape(len(columns) - low))
     inputs = [Word.unsigned(base), Word.unsigned(share)]
     ripple = delays.ripple(len(columns) - low)
-    logic = partial(_add_above, low)
+    logic = partial(_add_above, _adder(circuit), low)
     return circuit.add(name, bounds, logic, *inputs, delay=delay, ripple=ripple, luts=luts)
+
+
+def _narrow_luts(*sums: Shape) -> int:
+    """With four-input LUTs every bit of a chain takes one, and so does its carry in."""
+    return sum(shape.width + 1 for shape in sums)
 
 
 def _stacked(columns: Columns, count: int | None = None) -> list[list[Bit]]:
@@ -254,21 +262,29 @@ def _full_add(rows: Sequence[Value]) -> tuple[Value, Value]:
     return (either, both) if len(rows) == 2 else (either ^ rows[2], both | (either & rows[2]))
 
 
-def _add_pairs(m: Module, *operands: Value) -> list[Value]:
-    return [_add(*pair) for pair in zip(operands[::2], operands[1::2], strict=True)]
+def _add_pairs(add: Adder, m: Module, *operands: Value) -> list[Value]:
+    return [add(*pair) for pair in zip(operands[::2], operands[1::2], strict=True)]
 
 
-def _add_above(low: int, m: Module, base: Value, share: Value) -> Value:
+def _add_above(add: Adder, low: int, m: Module, base: Value, share: Value) -> Value:
     """Below column ``low`` only ``base`` has bits."""
-    return Cat(base[:low], _add(Cat(Const(0, 1), base[low:]), share[low:]))
+    return Cat(base[:low], add(Cat(Const(0, 1), base[low:]), share[low:]))
+
+
+def _adder(circuit: Circuit) -> Adder:
+    return _add_by_subtracting if circuit.has_wide_luts else _add
 
 
 def _add(carry_and_base: Value, share: Value) -> Value:
-    """``base + share + carry``, as (2·base + carry − 2·~share − 1) / 2.
+    """``base + share + carry``, as (2·base + carry + 2·share + 1) / 2.
 
-    Yosys may swap the operands of an addition, and it is the first that must be free of logic. The
-    extra bit stops it from merging adders into a carry-save tree of twice the LUTs.
+    The extra bit also stops Yosys from merging adders into a carry-save tree of twice the LUTs.
     """
+    return (carry_and_base + Cat(Const(1, 1), share))[1 : len(carry_and_base)]
+
+
+def _add_by_subtracting(carry_and_base: Value, share: Value) -> Value:
+    """The same. Yosys may swap an addition's operands, and only the second can have logic free."""
     width = len(carry_and_base) - 1
     inverse = ~Cat(share, Const(0, width - len(share)))
     return (carry_and_base - Cat(Const(1, 1), inverse))[1 : width + 1]
