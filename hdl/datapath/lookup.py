@@ -15,7 +15,7 @@ from sqnet.hdl.lib.words import Bounds
 
 #: What Yosys spends on each different run of a table and on each choice between two, by LUT size.
 LUTS_PER_RUN = {4: 1.0, 6: 1.2}
-LUTS_PER_CHOICE = {4: 0.7, 6: 0.4}
+LUTS_PER_CHOICE = {4: 1.0, 6: 0.4}
 #: A slowly changing function is split up if each of its bits would take more LUTs than this.
 SHORTEST_STEPPED = 4
 

@@ -168,7 +168,7 @@ def _chains(circuit: Circuit, name: str, columns: Columns, level: Level) -> Colu
         inputs += [Word.unsigned([carry, *base[chain.start :][:span]]), Word.unsigned(share[:span])]
         shapes[f"{name}_sum{index}"] = Shape(span)
     ripple = delays.ripple(max(shape.width for shape in shapes.values()))
-    luts = level.luts if circuit.has_wide_luts else _narrow_luts(*shapes.values())
+    luts = level.luts if circuit.has_wide_luts else _narrow_luts(circuit, *shapes.values())
     logic = partial(_add_pairs, _adder(circuit))
     sums = circuit.add_many(shapes, logic, *inputs, delay=level.delay, ripple=ripple, luts=luts)
     for chain, word in zip(level.chains, sums, strict=True):
@@ -203,16 +203,17 @@ def _last_adder(circuit: Circuit, name: str, columns: Columns, bounds: Bounds) -
     low = next(column for column, height in enumerate(heights) if height > 1)
     luts, delay = compression.last_adder(heights)
     if not circuit.has_wide_luts:
-        luts = _narrow_luts(Shape(len(columns) - low))
+        luts = _narrow_luts(circuit, Shape(len(columns) - low))
     inputs = [Word.unsigned(base), Word.unsigned(share)]
     ripple = delays.ripple(len(columns) - low)
     logic = partial(_add_above, _adder(circuit), low)
     return circuit.add(name, bounds, logic, *inputs, delay=delay, ripple=ripple, luts=luts)
 
 
-def _narrow_luts(*sums: Shape) -> int:
-    """With four-input LUTs every bit of a chain takes one, and so does its carry in."""
-    return sum(shape.width + 1 for shape in sums)
+def _narrow_luts(circuit: Circuit, *sums: Shape) -> int:
+    """With four-input LUTs every bit of a chain takes one; on the ECP5, its carry in too."""
+    carry_in = 1 if circuit.family.flow == "ecp5" else 0
+    return sum(shape.width + carry_in for shape in sums)
 
 
 def _stacked(columns: Columns, count: int | None = None) -> list[list[Bit]]:
