@@ -123,6 +123,8 @@ ESTIMATORS = [
         "two three",
         False,
     ),
+    (ensemble.BaggingClassifier(LinearSVC(), 4, random_state=0), "two three", False),
+    (ensemble.VotingClassifier([("a", Logistic(C=0.001)), ("b", LinearSVC())]), "two three", False),
     (RFE(Logistic()), "three", False),
     (MultiOutputClassifier(Logistic()), "labels", True),
     (MultiOutputClassifier(LinearSVC()), "labels", False),
@@ -218,10 +220,11 @@ def test_refusals_blame_only_the_steps_at_fault(tmp_path):
         assert re.findall(r"^  (\w+)", str(caught.value), re.MULTILINE) == blamed
 
 
-def test_probabilities_that_are_not_the_logits_own_are_not_taken_for_them():
+def test_thresholds_and_probabilities_that_would_be_misread_are_refused():
     x, y = wine("two")
     huber = make_pipeline(Scaler(), linear.SGDClassifier(loss="modified_huber", random_state=0))
     for wrapper, cause in [
+        (OneVsRestClassifier(FixedThresholdClassifier(huber, threshold=0.2)), "own decision"),
         (FixedThresholdClassifier(huber, threshold=0.2), "on the decision function"),
         (
             ensemble.VotingClassifier([("a", huber), ("b", Logistic())], voting="soft"),

@@ -33,34 +33,36 @@ _ACTIVATIONS = {
 _NOT_LINEAR = "only linear models and multi-layer perceptrons can be built"
 
 
-def scores_of(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
+def scores_of(
+    estimator: Any, x: Term, *, probabilities: bool = True, decides: bool = False
+) -> Term:
     """A regressor's values, or a classifier's score for each class or label.
 
-    Those are its probabilities, where it has any and they are asked for.
+    Those are its probabilities, where it has any and they are asked for. Only the classifier that
+    ``decides`` for the whole model may have a threshold, which the caller applies.
     """
 
-    def inner(member: Any, source: Term | None = None) -> Term:
-        return scores_of(member, source or x, probabilities=probabilities)
+    def inner(member: Any, source: Term | None = None, *, decides: bool = False) -> Term:
+        return scores_of(member, source or x, probabilities=probabilities, decides=decides)
 
     name, x = type(estimator).__name__, as_taken_by(estimator, x)
     match estimator:
         case Pipeline():
             for _, step in estimator.steps[:-1]:
                 x = transformed(step, x)
-            return inner(estimator[-1], x)
+            return inner(estimator[-1], x, decides=decides)
         case FrozenEstimator():
-            return inner(estimator.estimator)
+            return inner(estimator.estimator, decides=decides)
         case _ if hasattr(estimator, "best_estimator_"):
-            return inner(estimator.best_estimator_)
+            return inner(estimator.best_estimator_, decides=decides)
         case RFE():
             return inner(estimator.estimator_, transformed(estimator, x))
-        case (
-            RANSACRegressor()
-            | SelfTrainingClassifier()
-            | TunedThresholdClassifierCV()
-            | FixedThresholdClassifier()
-        ):
-            return inner(getattr(estimator, "estimator_", estimator.estimator))
+        case TunedThresholdClassifierCV() | FixedThresholdClassifier():
+            scores = inner(getattr(estimator, "estimator_", estimator.estimator))
+            reason = "a threshold is supported only on the model's own decision"
+            return scores if decides else refused(estimator, scores, reason)
+        case RANSACRegressor() | SelfTrainingClassifier():
+            return inner(estimator.estimator_)
         case compose.TransformedTargetRegressor():
             return untransformed(estimator.transformer_, inner(estimator.regressor_))
         case multioutput.MultiOutputRegressor():
@@ -79,6 +81,9 @@ def scores_of(estimator: Any, x: Term, *, probabilities: bool = True) -> Term:
         case ensemble.VotingRegressor() | ensemble.VotingClassifier(voting="soft"):
             members = [_member(member, x) for member in estimator.estimators_]
             return _mean(members, name, estimator._weights_not_none)
+        case ensemble.VotingClassifier():
+            ballots = [_ballot(scores_of(member, x)) for member in estimator.estimators_]
+            return _sum(ballots, estimator._weights_not_none or [1] * len(ballots), name)
         case ensemble.BaggingRegressor() | ensemble.BaggingClassifier():
             pairs = zip(estimator.estimators_, estimator.estimators_features_, strict=True)
             members = [_member(member, picked(x, chosen, name)) for member, chosen in pairs]
@@ -135,9 +140,21 @@ def has_other_probabilities(estimator: Any) -> bool:
     return fitted_apart or not hasattr(model, "predict_proba")
 
 
+def _ballot(scores: Term) -> Term:
+    """1 for the class that a classifier takes, which wins all its pairs, and 0 for the others."""
+    if isinstance(scores.op, Refused):
+        return scores
+    scores = scores.inputs[0] if isinstance(scores.op, Softmax | Shares) else scores
+    classes = scores.shape.channels
+    wins = votes(scores.then(dense(pair_signs(classes).T)), classes)
+    return wins.then(Affine(1.0, 0.5 - (classes - 1))).then(Activation("step"))
+
+
 def _member(estimator: Any, x: Term) -> Term:
-    """The values or probabilities of an ensemble's member."""
+    """The values or probabilities of an ensemble's member, or its vote if it has neither."""
     scores = scores_of(estimator, x)
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        return _ballot(scores)
     if has_other_probabilities(estimator):
         reason = "an ensemble needs its probabilities; wrap it in a CalibratedClassifierCV"
         return refused(deciding_step(estimator), scores, reason)
@@ -219,12 +236,18 @@ def _mean(members: list[Term], name: str, weights: Any = None) -> Term:
         return members[0]
     shares = np.ones(len(members)) if weights is None else np.array(weights, float)
     binary = all(isinstance(x.op, Both) for x in members)
-    parts = [_positive(x) if binary else x for x in members]
-    if len({part.shape for part in parts}) > 1:
-        return joined(parts, name).then(Refused("its members must all know every class"))
-    weighing = np.kron(shares[:, None] / shares.sum(), np.eye(parts[0].shape.channels))
-    mean = joined(parts, name).then(dense(weighing))
+    mean = _sum([_positive(x) if binary else x for x in members], shares / shares.sum(), name)
     return mean.then(Both(1)) if binary else mean
+
+
+def _sum(parts: list[Term], weights: Any, name: str) -> Term:
+    if len({part.shape for part in parts}) > 1:
+        faulty = any(isinstance(part.op, Refused) for part in parts)
+        return joined(parts, name).then(
+            Refused("" if faulty else "its members must know every class")
+        )
+    weighing = np.kron(np.array(weights, float)[:, None], np.eye(parts[0].shape.channels))
+    return joined(parts, name).then(dense(weighing))
 
 
 def deciding_step(estimator: Any) -> Any:

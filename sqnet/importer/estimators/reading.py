@@ -42,7 +42,7 @@ def read_estimator(estimator: Any) -> Model:
     inputs = Term(Input(), [], Shape(1, 1, _feature_count(estimator)))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
-        result = vector_result(scores_of(estimator, inputs))
+        result = vector_result(scores_of(estimator, inputs, decides=True))
         if not is_classifier(estimator):
             result = replace(result, kind=Values())
         elif is_multilabel(estimator):
@@ -118,10 +118,10 @@ def _check(model: Model, estimator: Any) -> None:
         method = "decision_function"
     if isinstance(kind, Classes):
         check(model, classes, "scikit-learn", [np.float64])
-    if not hasattr(estimator, method):
-        check(_deciding(model), partial(scores, "predict"), "scikit-learn", [np.float64])
-    elif not _votes(deciding_step(estimator)):
+    if hasattr(estimator, method) and not _votes(deciding_step(estimator)):
         check(model, partial(scores, method), "scikit-learn", [np.float64])
+    elif isinstance(kind, MultiLabel):
+        check(_deciding(model), partial(scores, "predict"), "scikit-learn", [np.float64])
 
 
 def _votes(classifier: Any) -> bool:
