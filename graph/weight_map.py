@@ -35,7 +35,7 @@ class WeightMap:
     biases: Mapping[str, np.ndarray]
     #: In a packed map, a place is ``address * data_bits + bit``, and a code has this many bits from
     #: there, running on into the next address. Its biases are aligned with their layer's total.
-    weight_bits: int = 0
+    weight_bits: Mapping[str, int] = field(default_factory=dict)
     bias_bits: int = 0
     #: A constant that each bias of a packed layer includes.
     addends: Mapping[str, int] = field(default_factory=dict)
@@ -82,12 +82,13 @@ class WeightMap:
     ) -> list[tuple[np.ndarray, np.ndarray, int]]:
         assert layer.weight_format
         # Where there is no room for ±1, its sign stands for it.
-        codes = op.weight >> 1 if self.weight_bits < layer.weight_format.bits else op.weight
+        bits = self.weight_bits[layer.name]
+        codes = op.weight >> 1 if bits < layer.weight_format.bits else op.weight
         biases = (op.bias << graph.bias_shift(layer)) + self.addends[layer.name]
         if layer.name in self.pairs:
             biases -= paired_products(op.weight, self.pairs[layer.name])
         return [
-            (self.weights[layer.name], codes, self.weight_bits),
+            (self.weights[layer.name], codes, bits),
             (self.biases[layer.name], biases, self.bias_bits),
         ]
 

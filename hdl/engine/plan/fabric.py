@@ -17,7 +17,7 @@ from sqnet.hdl.engine.plan.lanes import ceil_div
 #: From an address to its word: the memory's own register, and one that shortens the wire after it.
 READ_LATENCY = 2
 #: A longer delay goes into shift-register LUTs, where the family has them.
-LONGEST_PLAIN_DELAY = 3
+LONGEST_PLAIN_DELAY = 6
 
 #: A constant for each pass, by its name. Together they are the passes' descriptors.
 Fields = Mapping[str, Sequence[int]]
@@ -100,8 +100,23 @@ class Fabric:
         planes = Table(np.array(list(fields.values()), np.int64).T, self).planes[0]
         return logic(self.rom_luts(planes), len(planes))
 
-    def blocks(self, depth: int, width: int) -> float:
-        return _cheapest(self.family.block_ram.shapes, depth, width)[0]
+    def price(self, area: Area) -> float:
+        """In LUTs. A flip-flop is left out, since there is one to spare beside most LUTs."""
+        return area.lut + self.block_price * area.bram
+
+    def in_blocks(self, depth: int, width: int, *, read_ports: int = 1) -> tuple[int, Area]:
+        """The depth to declare for a block memory, and its area.
+
+        Synthesis takes the fewest blocks, whatever muxes join them. More depth can avoid those.
+        """
+        blocks = self.family.block_ram
+        shapes = [s for s in blocks.shapes if read_ports == 1 or s.depth >= blocks.two_port_depth]
+        options = []
+        for declared in sorted({depth, *(s.depth * ceil_div(depth, s.depth) for s in shapes)}):
+            cost, stacked = _cheapest(shapes, declared, width)
+            muxes = logic(width * self.mux(stacked) * read_ports, width * read_ports)
+            options.append((declared, Area(bram=cost) + muxes))
+        return min(options, key=lambda option: self.price(option[1]))
 
 
 @dataclass(frozen=True)
@@ -120,31 +135,32 @@ class Ram:
             return "registers"
         small: Style = "lut" if self.fabric.family.lut_ram.shapes else "registers"
         cells = self._outside_blocks(small)
-        price = self.fabric.block_price * self.fabric.blocks(self.depth, self.width)
-        # A flip-flop takes half the room of a LUT, or more.
-        return "block" if self.clocked and cells.lut + cells.ff / 2 > price else small
+        # Stored bits take flip-flops beyond the spare ones, each with half the room of a LUT.
+        cheaper = self.fabric.price(self._in_blocks[1]) < cells.lut + cells.ff / 2
+        return "block" if self.clocked and cheaper else small
 
     @property
+    def declared_depth(self) -> int:
+        return self._in_blocks[0] if self.style == "block" else self.depth
+
+    @cached_property
     def area(self) -> Area:
         """With the registers of a read."""
         if self.style == "block":
-            return Area(ff=self.width, bram=self.fabric.blocks(self.depth, self.width)) + logic(
-                self.width * self.fabric.mux(self._stacked(self.fabric.family.block_ram.shapes))
-            )
-        read = logic(ffs=self.width * READ_LATENCY) if self.clocked and self.depth > 1 else Area()
-        return self._outside_blocks(self.style) + read
+            return self._in_blocks[1]
+        registers = self.width * READ_LATENCY if self.clocked and self.depth > 1 else 0
+        return self._outside_blocks(self.style) + logic(ffs=registers)
+
+    @cached_property
+    def _in_blocks(self) -> tuple[int, Area]:
+        return self.fabric.in_blocks(self.depth, self.width)
 
     def _outside_blocks(self, style: Style) -> Area:
         if style == "registers":
             luts = self.width * self.fabric.mux(self.depth) + self.depth
             return logic(luts, self.width * self.depth)
-        shapes = self.fabric.family.lut_ram.shapes
-        stacked = self._stacked(shapes)
-        luts = _cheapest(shapes, self.depth, self.width)[0]
+        luts, stacked = _cheapest(self.fabric.family.lut_ram.shapes, self.depth, self.width)
         return logic(luts + self.width * self.fabric.mux(stacked) + stacked - 1)
-
-    def _stacked(self, shapes: Sequence[Primitive]) -> int:
-        return _cheapest(shapes, self.depth, self.width)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +169,8 @@ class Table:
 
     codes: np.ndarray
     fabric: Fabric
+    #: How many addresses are looked up in each cycle.
+    readers: int = 1
 
     @cached_property
     def formats(self) -> list[Format]:
@@ -177,23 +195,21 @@ class Table:
         return stored, places
 
     @cached_property
-    def in_blocks(self) -> bool:
-        return self._luts > self.fabric.block_price * self._blocks
+    def copies(self) -> list[tuple[int, int | None, Area]]:
+        """For each copy: its readers, its declared depth if it is in block RAM, and its area."""
+        fabric, width = self.fabric, len(self.planes[0])
+        in_luts = 1, None, logic(fabric.rom_luts(self.planes[0]), width * READ_LATENCY)
+        alone = 1, *fabric.in_blocks(len(self.codes), width)
+        single = min(in_luts, alone, key=lambda copy: fabric.price(copy[2]))
+        if self.readers > 1 and fabric.family.block_ram.two_port_depth:
+            shared = 2, *fabric.in_blocks(len(self.codes), width, read_ports=2)
+            if fabric.price(shared[2]) < 2 * fabric.price(single[2]):
+                return [*[shared] * (self.readers // 2), *[single] * (self.readers % 2)]
+        return [single] * self.readers
 
     @property
     def area(self) -> Area:
-        width = len(self.planes[0])
-        if self.in_blocks:
-            return Area(ff=width, bram=self._blocks)
-        return logic(self._luts, width * READ_LATENCY)
-
-    @property
-    def _blocks(self) -> float:
-        return self.fabric.blocks(len(self.codes), len(self.planes[0]))
-
-    @cached_property
-    def _luts(self) -> float:
-        return self.fabric.rom_luts(self.planes[0])
+        return total(area for _, _, area in self.copies)
 
 
 def _cheapest(shapes: Sequence[Primitive], depth: int, width: int) -> tuple[float, int]:

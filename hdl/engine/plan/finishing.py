@@ -217,12 +217,7 @@ class Requantiser:
 
     @cached_property
     def scaled(self) -> Format:
-        ends = []
-        for rule, (least, most) in zip(self.rules, self.ranges, strict=True):
-            totals = [min(max(t, least), most) for t in (least, -1, 0, most)]
-            products = rule.products([min(max(t, self.live.min), self.live.max) for t in totals])
-            ends += [products.min(), products.max()]
-        return holding(ends)
+        return holding(end for ends in self._scaled_ranges for end in ends)
 
     @cached_property
     def shifts(self) -> list[tuple[int, bool]]:
@@ -232,7 +227,7 @@ class Requantiser:
     @cached_property
     def tops(self) -> list[int]:
         """Each different bit of a product from which all must equal its sign, or it saturates."""
-        return sorted({top for rule in self.rules for top in self._tops(rule)})
+        return sorted({top for mode in range(len(self.rules)) for top in self._tops(mode)})
 
     @cached_property
     def scaling(self) -> ChannelTable:
@@ -242,9 +237,9 @@ class Requantiser:
     @cached_property
     def shifting(self) -> ChannelTable:
         values = []
-        for rule in self.rules:
+        for mode, rule in enumerate(self.rules):
             shifts = [self.shifts.index(key) for key in self._shift_keys(rule)]
-            rows = np.stack([shifts, np.searchsorted(self.tops, self._tops(rule))], axis=1)
+            rows = np.stack([shifts, np.searchsorted(self.tops, self._tops(mode))], axis=1)
             values.append(rows[:1] if (rows == rows[0]).all() else rows)
         return ChannelTable(("shift", "top"), values, self.bench)
 
@@ -322,10 +317,22 @@ class Requantiser:
     def _shift_keys(rule: Rule) -> list[tuple[int, bool]]:
         return [(shift, rule.ties_to_even and shift > 0) for shift in rule.constants[:, 3].tolist()]
 
-    def _tops(self, rule: Rule) -> list[int]:
+    @cached_property
+    def _scaled_ranges(self) -> list[tuple[int, int]]:
+        ranges = []
+        for rule, (least, most) in zip(self.rules, self.ranges, strict=True):
+            totals = [min(max(t, least), most) for t in (least, -1, 0, most)]
+            products = rule.products([min(max(t, self.live.min), self.live.max) for t in totals])
+            ranges.append((products.min(), products.max()))
+        return ranges
+
+    def _tops(self, mode: int) -> list[int]:
+        rule = self.rules[mode]
         tops = rule.constants[:, 3] + signed_bits(rule.box) - 1
+        never = signed_bits(self.scaled) - 1
         # Below zero, even a product of −1 is too large.
-        return tops.clip(-1, signed_bits(self.scaled)).tolist()
+        needed = signed_bits(holding(self._scaled_ranges[mode])) - 1
+        return np.where(tops >= needed, never, tops.clip(-1)).tolist()
 
 
 class Function(NamedTuple):
@@ -445,7 +452,7 @@ class Activator:
             else np.stack([table.values << table.drop, table.slopes], axis=1)
             for table in self.table_starts
         ]
-        return Table(np.concatenate(rows), self.bench.fabric) if rows else None
+        return Table(np.concatenate(rows), self.bench.fabric, self.bench.lanes) if rows else None
 
     @cached_property
     def slopes(self) -> ChannelTable:
@@ -521,8 +528,10 @@ class Activator:
             lane += logic(luts, a.bits + b.bits)
         if self.table:
             address = index_bits(len(self.table.codes))
-            lane += self.table.area + logic(address * fabric.mux(len(self.table_starts)), address)
+            lane += logic(address * fabric.mux(len(self.table_starts)), address)
         area = lane * self.bench.lanes + fabric.descriptors(self.fields) + self.slopes.area
+        if self.table:
+            area += self.table.area
         if self.product and self.requantiser:
             area += self.product.area + self.requantiser.area
         return area
@@ -551,6 +560,11 @@ class Finisher:
             for finish, function in zip(self.finishes, map(Function.of, self.finishes), strict=True)
         ]
         return Requantiser(finishes, self.bench.within("requantise"), self.added)
+
+    @property
+    def addends(self) -> list[int]:
+        """What each pass's totals must already include."""
+        return [rule.addend if self.added else 0 for rule in self.requantiser.rules]
 
     @property
     def parts(self) -> list[Requantiser | Activator]:

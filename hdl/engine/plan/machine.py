@@ -1,7 +1,7 @@
 """The whole engine for one graph: every block's record, and from them its cycles and its area."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.interface import Timing
 from sqnet.graph.network import INPUT
+from sqnet.graph.ops import MaxPool
 from sqnet.graph.outputs import Classes, Values
 from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.hdl.engine.plan.array import Array
@@ -99,7 +100,10 @@ class Datapath:
             bench = bench._replace(name="reduce")
             layers = [work.reduce for work in passes]
             finisher = self._finisher(stages[-1], layers, bench._replace(pixels=1))
-            reducer = Reducer(self.scans, stages[-1].finisher.out, finisher.input, bench)
+            if not any(layer and isinstance(layer.op, MaxPool) for layer in layers):
+                finisher = replace(finisher, added=True)
+            formats = stages[-1].finisher.out, finisher.input
+            reducer = Reducer(self.scans, *formats, finisher.addends, bench)
             stages.append(Stage("reduce", reducer, finisher))
         return stages
 
@@ -110,10 +114,9 @@ class Datapath:
 
     @cached_property
     def parameters(self) -> Parameters:
-        head = self.stages[0].finisher.requantiser
-        addends = [rule.addend for rule in head.rules]
+        head = self.stages[0].finisher
         return Parameters(
-            self.net, self.scans, self.lanes, head.sum, addends, self.constant, self.fabric
+            self.net, self.scans, self.lanes, head.input, head.addends, self.constant, self.fabric
         )
 
     @cached_property
@@ -141,7 +144,7 @@ class Datapath:
         finisher, threshold = self.stages[index].finisher, graph.threshold
         finish = finisher.finishes[mode]
         ranks = isinstance(graph.kind, Classes) and graph.score_count > 1
-        addend = self.parameters.addends[mode] if finisher.added and not codes else 0
+        addend = 0 if codes else finisher.addends[mode]
         fmt = finish.out if codes else holding((finish.least + addend, finish.most + addend))
         if not ranks:
             threshold += addend

@@ -4,7 +4,7 @@ The *main* store feeds the window reader, as does the *input* store, which the i
 have a bank for each of several neighbouring pixels. The *side* store feeds the tail's combiner.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -29,11 +29,16 @@ class Region(NamedTuple):
     size: int
 
 
-def allocate(wanted: Mapping[str, tuple[int, Ring]]) -> dict[str, Region]:
-    """The lowest place for each size, the largest first. Rings that never meet may overlap."""
+def allocate(
+    wanted: Mapping[str, tuple[int, Ring]], first: Collection[str] = ()
+) -> dict[str, Region]:
+    """The lowest place for each size, ``first`` ones and then the largest first.
+
+    Rings that are never in use together may overlap.
+    """
     placed: dict[str, Region] = {}
-    for name, (size, ring) in sorted(wanted.items(), key=lambda item: -item[1][0]):
-        base = 0
+    for name in sorted(wanted, key=lambda name: (name not in first, -wanted[name][0])):
+        (size, ring), base = wanted[name], 0
         for other, region in sorted(placed.items(), key=lambda item: item[1]):
             rival = wanted[other][1]
             meets = rival.first_job <= ring.last_job and ring.first_job <= rival.last_job
@@ -41,6 +46,41 @@ def allocate(wanted: Mapping[str, tuple[int, Ring]]) -> dict[str, Region]:
                 base = max(base, region.base + region.size)
         placed[name] = Region(base, size)
     return placed
+
+
+@dataclass(frozen=True)
+class MainBank:
+    """Words of ``count`` codes. Only the first ``long_depth`` hold ``long`` codes, the rest ``short``.
+
+    So the upper bits of a few wide tensors do not widen the rings of all the others.
+    """
+
+    depth: int
+    long_depth: int
+    count: int
+    long: Format
+    short: Format
+    fabric: Fabric
+
+    @property
+    def width(self) -> int:
+        return self.count * self.long.bits
+
+    @cached_property
+    def lower(self) -> Ram:
+        return Ram(self.depth, self.count * self.short.bits, self.fabric)
+
+    @cached_property
+    def upper(self) -> Ram | None:
+        if self.long == self.short:
+            return None
+        return Ram(self.long_depth, self.width - self.lower.width, self.fabric)
+
+    @property
+    def area(self) -> Area:
+        if not self.upper:
+            return self.lower.area
+        return self.lower.area + self.upper.area + logic(self.upper.width + 4, 3)
 
 
 def cursor_area(bits: int, slots: int, fabric: Fabric) -> Area:
@@ -76,10 +116,35 @@ class Stores:
             return Region(0, self.input.depth)
         return self.main_regions[name]
 
-    @cached_property
+    @property
     def main_regions(self) -> dict[str, Region]:
-        rings = self._rings("main").items()
-        return allocate({name: (ring.places * self.words(name), ring) for name, ring in rings})
+        return self._main[0]
+
+    @property
+    def main(self) -> MainBank | None:
+        return self._main[1]
+
+    @cached_property
+    def _main(self) -> tuple[dict[str, Region], MainBank | None]:
+        """With the cheapest line between short and long codes."""
+        rings = self._rings("main")
+        if not rings:
+            return {}, None
+        wanted = {name: (ring.places * self.words(name), ring) for name, ring in rings.items()}
+        formats = {name: self.net.formats[name] for name in rings}
+        long, options = union(formats.values()), []
+        for bits in sorted({fmt.bits for fmt in formats.values()}, reverse=True):
+            short = union(fmt for fmt in formats.values() if fmt.bits <= bits)
+            longer = [name for name, fmt in formats.items() if fmt.bits > bits]
+            if longer and short.bits == long.bits:
+                continue
+            regions = allocate(wanted, longer)
+            # A power of two, so that an address's upper bits tell which part it is in.
+            long_depth = 1 << index_bits(max([2, *(sum(regions[name]) for name in longer)]))
+            depth = max(map(sum, regions.values()))
+            bank = MainBank(depth, long_depth, self.lanes.inputs, long, short, self.fabric)
+            options.append((regions, bank))
+        return min(options, key=lambda option: self.fabric.price(option[1].area))
 
     @cached_property
     def side_regions(self) -> dict[str, Region]:
@@ -97,10 +162,6 @@ class Stores:
         )
 
     @cached_property
-    def main_format(self) -> Format:
-        return union(self.net.formats[name] for name in self.main_regions)
-
-    @cached_property
     def side_format(self) -> Format:
         return union(self.net.formats[name] for name in self.side_regions)
 
@@ -109,14 +170,6 @@ class Stores:
         """One bank."""
         width = self.net.shapes[INPUT].channels * self.net.formats[INPUT].bits
         return Ram(self.schedule.rings["input", INPUT].places, width, self.fabric)
-
-    @cached_property
-    def main(self) -> Ram | None:
-        """One bank."""
-        if not self.main_regions:
-            return None
-        width = self.lanes.inputs * self.main_format.bits
-        return Ram(max(map(sum, self.main_regions.values())), width, self.fabric)
 
     @cached_property
     def side(self) -> Ram | None:

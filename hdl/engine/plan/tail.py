@@ -136,6 +136,8 @@ class Reducer:
     scans: Sequence[Scan]
     input: Format
     out: Format
+    #: What each pass's sum begins from.
+    addends: Sequence[int]
     bench: Bench
 
     @cached_property
@@ -143,6 +145,7 @@ class Reducer:
         pools = [scan.work.reduce for scan in self.scans]
         pixels = self.bench.pixels
         return {
+            "addend": self.addends,
             "first_row": starts(self._rows),
             "reduces": [int(pool is not None) for pool in pools],
             "largest": [int(bool(pool and isinstance(pool.op, MaxPool))) for pool in pools],

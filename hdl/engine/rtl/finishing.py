@@ -8,7 +8,7 @@ from amaranth.lib import data
 from sqnet.hdl.engine.plan import finishing as plan
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Lanewise
-from sqnet.hdl.engine.rtl.memories import read_channels, read_table
+from sqnet.hdl.engine.rtl.memories import read_channels, read_rows
 from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, resized, shape_of, when
 from sqnet.hdl.engine.rtl.products import product
 
@@ -98,9 +98,12 @@ class Activator(Lanewise[plan.Activator]):
         spec, stage = self.plan, self.plan.operands_at
         tags = self._tags(b, spec.fields)
         slopes = read_channels(b, "slopes", spec.slopes, tags, stage)
+        rows: list[list[Value]] = [[]] * len(self.i)
+        if spec.table:
+            entries = [self._entry(b, tags, lane, z) for lane, z in enumerate(self.i)]
+            rows = read_rows(b, "table", spec.table, entries)
         exact = []
-        for lane, z in enumerate(self.i):
-            row = self._look_up(b, tags, lane, z)
+        for lane, (z, row) in enumerate(zip(self.i, rows, strict=True)):
             z = b.delay(z, stage, f"argument{lane}")
             slope = slopes[lane % spec.bench.channels]["slope"]
             options = zip(*(_operands(f, z, row, slope) for f in spec.functions), strict=True)
@@ -118,10 +121,9 @@ class Activator(Lanewise[plan.Activator]):
             exact = narrow.o
         b.drive(self.o, exact)
 
-    def _look_up(self, b: Builder, tags: Tags, lane: int, z: Value) -> list[Value]:
+    def _entry(self, b: Builder, tags: Tags, lane: int, z: Value) -> Value:
         spec = self.plan
-        if not spec.table:
-            return []
+        assert spec.table
         bits, addresses = index_bits(len(spec.table.codes)), {}
         for table, start in spec.table_starts.items():
             place = resized(z, unsigned(table.domain.bits))
@@ -131,8 +133,7 @@ class Activator(Lanewise[plan.Activator]):
             addresses[table] = Cat(index, Const(start >> len(index), bits - len(index)))
         any_address = next(iter(addresses.values()))
         options = [addresses[f.table] if f.table else any_address for f in spec.functions]
-        address = b.register(choose(tags.field("function", 0), options), f"entry{lane}")
-        return read_table(b, f"table{lane}", spec.table, address)
+        return b.register(choose(tags.field("function", 0), options), f"entry{lane}")
 
 
 def _operands(

@@ -1,7 +1,7 @@
 """RAMs and ROMs of the kind that the plan chose, and the cursors that passes keep between jobs."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Ram:
         style = {"block": known.block_ram, "lut": known.lut_ram, "registers": known.registers}
         # The schedule never uses a word that is read while it is written.
         attrs = {**style[ram.style], "no_rw_check": 1} | ({} if words else UNFILLED)
-        self._memory = Memory(shape=ram.width, depth=ram.depth, init=words, attrs=attrs)
+        self._memory = Memory(shape=ram.width, depth=ram.declared_depth, init=words, attrs=attrs)
         b.m.submodules[name] = self._memory
 
     def write(self, address: Value, word: Value, enable: Value) -> None:
@@ -73,20 +73,33 @@ def words_of(bits: np.ndarray) -> list[int]:
 
 def read_table(b: Builder, name: str, table: plan.Table, address: Value) -> list[Value]:
     """The row at ``address``, `READ_LATENCY` cycles later."""
-    planes, places = table.planes
-    word: Value = Const(0)
-    if len(planes):
-        known = b.fabric.family.attributes
-        attrs = dict(known.block_rom if table.in_blocks else known.lut_rom)
-        rom = Memory(
-            shape=len(planes), depth=len(table.codes), init=words_of(planes.T), attrs=attrs
-        )
-        b.m.submodules[name] = rom
-        port = rom.read_port(domain="sync" if table.in_blocks else "comb")
-        b.m.d.comb += port.addr.eq(address)
-        word = port.data if table.in_blocks else b.register(port.data, f"{name}_read")
-        word = b.register(word, f"{name}_word")
+    return read_rows(b, name, table, [address])[0]
 
+
+def read_rows(
+    b: Builder, name: str, table: plan.Table, addresses: Sequence[Value]
+) -> list[list[Value]]:
+    """As `read_table`, for each of its readers."""
+    planes, known = table.planes[0], b.fabric.family.attributes
+    if not len(planes):
+        return [_columns(table, Cat())] * len(addresses)
+    init, waiting, rows = words_of(planes.T), iter(enumerate(addresses)), []
+    for copy, (readers, block_depth, _) in enumerate(table.copies):
+        attrs = dict(known.block_rom if block_depth else known.lut_rom)
+        rom = Memory(shape=len(planes), depth=block_depth or len(init), init=init, attrs=attrs)
+        b.m.submodules[f"{name}{copy or ''}"] = rom
+        for reader, address in islice(waiting, readers):
+            label = f"{name}{reader or ''}"
+            port = rom.read_port(domain="sync" if block_depth else "comb")
+            b.m.d.comb += port.addr.eq(address)
+            word = port.data if block_depth else b.register(port.data, f"{label}_read")
+            rows.append(_columns(table, b.register(word, f"{label}_word")))
+    return rows
+
+
+def _columns(table: plan.Table, word: Value) -> list[Value]:
+    """A row, from the planes that are stored."""
+    places = table.planes[1]
     columns = []
     for first, fmt, stored in zip(table.codes[0].tolist(), table.formats, places, strict=True):
         if all(place is None for place in stored):

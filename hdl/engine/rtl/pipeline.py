@@ -8,7 +8,7 @@ from amaranth.lib import data
 from amaranth.lib.memory import Memory
 
 from sqnet.graph.formats import Format
-from sqnet.hdl.engine.plan.fabric import Fabric, Fields, holding
+from sqnet.hdl.engine.plan.fabric import LONGEST_PLAIN_DELAY, Fabric, Fields, holding
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.plan.scan import Scan
 
@@ -104,10 +104,15 @@ class Builder:
         return register
 
     def delay(self, value: Value, cycles: int, name: str) -> Value:
-        # A shift-register LUT is slow to read, and a reset keeps the last register out of it.
-        keeps_out = self.fabric.family.shift_register_depth > 0 and cycles > 2
+        """Synthesis makes a LUT of any three plain registers in a row, and that is slow to read.
+
+        A reset keeps a register out: the last one, and in a short delay every other one.
+        """
+        has_shifters = self.fabric.family.shift_register_depth > 0
         for cycle in range(1, cycles + 1):
-            value = self.register(value, f"{name}_d{cycle}", reset=keeps_out and cycle == cycles)
+            left = cycles - cycle
+            keeps_out = left % 2 == 0 if cycles <= LONGEST_PLAIN_DELAY else left == 0
+            value = self.register(value, f"{name}_d{cycle}", reset=has_shifters and keeps_out)
         return value
 
     def lookup(self, values: Sequence[int], index: Value, name: str) -> Value:

@@ -262,7 +262,7 @@ class Reader(Block[plan.Reader]):
                 ],
             )
             if stores.main:
-                main = joined(split(self.main_words[bank], stores.main_format), spec.operand)
+                main = joined(split(self.main_words[bank], stores.main.long), spec.operand)
                 found = when(tags.field("from_input", WORDS_AT), found, main)
             keep = b.register if spec.sorts_sources else b.wire
             words.append(keep(found, f"bank_word{bank}", unsigned(size * spec.operand.bits)))

@@ -13,7 +13,7 @@ from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.memories import Cursor, Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, shape_of, split, when
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, resized, shape_of, split, when
 
 
 class Stores(Block[plan.Stores]):
@@ -85,7 +85,7 @@ class Stores(Block[plan.Stores]):
         words = []
         for pixel in range(lanes.pixels):
             codes = joined(
-                self.i[pixel * lanes.results : (pixel + 1) * lanes.results], spec.main_format
+                self.i[pixel * lanes.results : (pixel + 1) * lanes.results], spec.main.long
             )
             parts = []
             for part in range(lanes.beats_per_word):
@@ -95,13 +95,27 @@ class Stores(Block[plan.Stores]):
             words.append(Cat(parts))
         for bank in range(spec.banks):
             turn, pixel = divmod(bank, lanes.pixels)
-            ram = Ram(b, f"bank{bank}", spec.main)
-            ram.write(
-                address,
-                words[pixel],
-                b.register(writes & (at.turn == turn), f"write{bank}", reset=True),
-            )
-            b.m.d.comb += self.words[bank].eq(ram.read(self.addresses[bank]))
+            enable = b.register(writes & (at.turn == turn), f"write{bank}", reset=True)
+            word = self._bank(b, f"bank{bank}", (address, words[pixel], enable), self.addresses[bank])
+            b.m.d.comb += self.words[bank].eq(word)
+
+    def _bank(self, b: Builder, name: str, write: tuple[Value, Value, Value], asked: Value) -> Value:
+        bank, (address, word, enable) = self.plan.main, write
+        assert bank
+        codes, lower = split(word, bank.long), Ram(b, name, bank.lower)
+        lower.write(address, joined(codes, bank.short), enable)
+        if not bank.upper:
+            return lower.read(asked)
+        upper, bits = Ram(b, f"{name}_upper", bank.upper), index_bits(bank.long_depth)
+        tops = Cat(code[bank.short.bits :] for code in codes)
+        upper.write(address[:bits], tops, enable & ~address[bits:].any())
+        is_short = b.delay(asked[bits:].any(), READ_LATENCY, f"{name}_is_short")
+        read = split(upper.read(asked[:bits]), Format(bank.long.bits - bank.short.bits, 0))
+        pairs = zip(split(lower.read(asked), bank.short), read, strict=True)
+        return Cat(
+            Cat(low, Mux(is_short, resized(low, shape_of(bank.long))[len(low) :], top.as_unsigned()))
+            for low, top in pairs
+        )
 
     def _read_side(self, b: Builder, side: Ram) -> None:
         spec, channels, stage = self.plan, self.plan.lanes.results, -READ_LATENCY - 1

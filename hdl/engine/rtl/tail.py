@@ -106,7 +106,7 @@ class Reducer(Lanewise[plan.Reducer]):
         for channel, earlier in enumerate(before):
             value = self._across_pixels(b, tags, channel)
             if isinstance(largest, Const) and not largest.value:
-                total = value + Mux(begins, 0, earlier)
+                total = value + Mux(begins, tags.field("addend", stage), earlier)
             else:
                 total = Mux(begins, value, pooled(largest, earlier, value))
             b.m.d.comb += self.o[channel].eq(
