@@ -80,7 +80,9 @@ class Bank:
         count = len(self.depths)
         lent = count << self.stripe_bits
         if count > 1 and set(self.depths) == {self.rows} and lent <= self._block_rows:
-            options.append((columns([self._block_rows] * count), Ram(lent, WIDEST_WRITE, self.fabric)))
+            options.append(
+                (columns([self._block_rows] * count), Ram(lent, WIDEST_WRITE, self.fabric))
+            )
         return min(options, key=lambda option: self.fabric.price(self._area(*option)))
 
     def _area(self, columns: list[Ram], spare: Ram | None) -> Area:

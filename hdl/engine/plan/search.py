@@ -30,6 +30,10 @@ MAX_PIXEL_LANES = 16
 MAX_BEATS_PER_WORD = 16
 #: Designs this close in cycles count as equally fast, and the smallest wins.
 TIE = 1.01
+#: A full part routes at a slower clock, so there the last few cycles are not worth their LUTs.
+FULL_PART_TIE = 1.05
+#: The share of LUTs that is left unplanned, for the error of the estimate.
+LUT_MARGIN = 0.05
 #: A frame's jobs are listed one by one, so this bounds the time that planning takes.
 MAX_JOBS = 40_000
 #: The array's multipliers are built from LUTs only up to this width, if there is any DSP for them.
@@ -53,18 +57,19 @@ class Sketch(NamedTuple):
 def fastest(graph: QuantGraph, part: Part, multipliers: int, *, constant: bool) -> Machine:
     """The fastest engine whose array has at most ``multipliers``, whether or not it fits."""
     search = _Search(graph, part, part.routable, constant)
-    lanes = search.first([s for s in search.sketches if s.lanes.multipliers <= multipliers]).lanes
-    path = search.datapath(lanes, search.prices[0], multipliers // MULTIPLIERS_PER_SPARE_DSP)
-    if path.area.lut > search.room.lut:
+    within = [sketch for sketch in search.sketches if sketch.lanes.multipliers <= multipliers]
+    lanes, spare_dsps = search.first(within, TIE).lanes, multipliers // MULTIPLIERS_PER_SPARE_DSP
+    if machine := search.fit(lanes, spare_dsps=spare_dsps):
+        return machine
+    path = search.datapath(lanes, search.prices[0], spare_dsps)
+    if path.area.lut > search.room.lut:  # It is for a larger part, which has the DSPs.
         path = replace(path, hard={})
-    fitting, smallest = search.schedule(path)
-    return fitting or smallest
+    return search.best(search.machines(path, lambda machine: True))
 
 
 def fastest_within(graph: QuantGraph, part: Part, room: Area, *, constant: bool) -> Machine:
     """The fastest engine that fits ``room``. If none does, an `InputError` says what is short."""
-    search = _Search(graph, part, room, constant)
-    return search.first_that_fits(search.plausible, search.first) or search.smallest()
+    return _Search(graph, part, room, constant).fastest(FULL_PART_TIE)
 
 
 def smallest_within(
@@ -91,12 +96,13 @@ def smallest_within(
             )
     if found:
         return min(found, key=search.machine_size)
-    return search.first_that_fits(search.plausible, search.first) or search.smallest()
+    return search.fastest(1)
 
 
 class _Search:
     def __init__(self, graph: QuantGraph, part: Part, room: Area, constant: bool) -> None:
-        self.graph, self.part, self.room, self.constant = graph, part, room, constant
+        self.graph, self.part, self.constant = graph, part, constant
+        self.room = replace(room, lut=int(room.lut * (1 - LUT_MARGIN)))
         resources = part.resources
         price = BLOCK_PRICE * resources.lut / resources.bram if resources.bram else resources.lut
         #: The usual one, one that spares block RAM, and one that spares LUTs.
@@ -117,49 +123,48 @@ class _Search:
     def machine_size(self, machine: Machine) -> float:
         return machine.area.size(self.part.resources)
 
-    def first(self, sketches: list[Sketch]) -> Sketch:
-        good = min(sketch.cycles for sketch in sketches) * TIE
+    def first(self, sketches: list[Sketch], tie: float) -> Sketch:
+        good = min(sketch.cycles for sketch in sketches) * tie
         return min((sketch for sketch in sketches if sketch.cycles <= good), key=self.size)
 
-    def first_that_fits(
-        self, sketches: list[Sketch], pick: Callable[[list[Sketch]], Sketch]
-    ) -> Machine | None:
-        misses = 0
+    def fastest(self, tie: float) -> Machine:
+        sketches, misses = self.plausible, 0
         while sketches:
-            sketch = pick(sketches)
+            sketch = self.first(sketches, tie)
             if machine := self.fit(sketch.lanes):
                 return machine
             misses += 1
             if misses == PATIENCE:
-                self.smallest()
+                self.smallest()  # Refuses now, if nothing can fit.
             largest = self.size(sketch) * (SHRINK if misses >= PATIENCE else 1)
             sketches = [other for other in sketches if self.size(other) < largest]
-        return None
+        return self.smallest()
 
     def smallest(self) -> Machine:
         lanes = Lanes(1, 1, 1, 1, paired=False)
         if machine := self.fit(lanes):
             return machine
         path = self.datapath(lanes, self.prices[0])
-        overflows = self.schedule(path)[1].area.overflows(self.room)
+        least = min(self.machines(path, self._fits), key=self.machine_size)
+        overflows = least.area.overflows(self.room)
         raise InputError(
             f"even with one multiplier the design needs {', '.join(overflows)} on the "
             f"{self.part.name}; try shorter words (--weight-bits, --act-bits), a smaller model or "
             "input, or a larger part"
         )
 
-    def fit(self, lanes: Lanes, deadline: int | None = None) -> Machine | None:
+    def fit(self, lanes: Lanes, deadline: int = 0, spare_dsps: int | None = None) -> Machine | None:
         """With the usual price of block RAM, or with one that spares what is short."""
         usual, sparing_blocks, sparing_luts = self.prices
         price = usual
         while True:
-            path = self.datapath(lanes, price)
+            path = self.datapath(lanes, price, spare_dsps)
             needed = path.area
             if not needed.overflows(self.room):
-                fitting, smallest = self.schedule(path, deadline)
-                if fitting:
-                    return fitting
-                needed = smallest.area
+                machines = self.machines(path, self._fits, deadline)
+                if fitting := list(filter(self._fits, machines)):
+                    return self.best(fitting, deadline)
+                needed = min(machines, key=self.machine_size).area
             blocks_short, luts_short = needed.bram > self.room.bram, needed.lut > self.room.lut
             if price != usual or (blocks_short and luts_short):
                 return None
@@ -182,30 +187,27 @@ class _Search:
             return path
         return replace(path, hard=hard)
 
-    def schedule(
-        self, path: Datapath, deadline: int | None = None
-    ) -> tuple[Machine | None, Machine]:
-        """The best length of job that fits, if any does, and the one that needs least room.
-
-        Best is smallest among those within ``deadline``, or else among the fastest.
-        """
+    def machines(
+        self, path: Datapath, will_do: Callable[[Machine], bool], deadline: int = 0
+    ) -> list[Machine]:
+        """With ever shorter jobs, until these cost cycles and a longer one ``will_do``."""
         tried: list[Machine] = []
         for rows in _job_lengths(path.scans):
             machine = Machine(path, rows)
-            cycles = [other.timing.latency_cycles for other in tried if self._fits(other)]
+            cycles = [other.timing.latency_cycles for other in tried if will_do(other)]
             latency = machine.timing.latency_cycles
-            too_slow = cycles and latency > max(min(cycles) * TIE, deadline or 0)
+            too_slow = cycles and latency > max(min(cycles) * TIE, deadline)
             if too_slow and latency > tried[-1].timing.latency_cycles:
                 break
             tried.append(machine)
-        smallest = min(tried, key=self.machine_size)
-        fitting = [machine for machine in tried if self._fits(machine)]
-        if not fitting:
-            return None, smallest
-        least = min(machine.timing.latency_cycles for machine in fitting)
-        allowed = deadline if deadline and least <= deadline else least * TIE
-        quick = [machine for machine in fitting if machine.timing.latency_cycles <= allowed]
-        return min(quick, key=self.machine_size), smallest
+        return tried
+
+    def best(self, machines: list[Machine], deadline: int = 0) -> Machine:
+        """The smallest of those within ``deadline``, or else of the fastest."""
+        least = min(machine.timing.latency_cycles for machine in machines)
+        allowed = deadline if least <= deadline else least * TIE
+        quick = [machine for machine in machines if machine.timing.latency_cycles <= allowed]
+        return min(quick, key=self.machine_size)
 
     def _fits(self, machine: Machine) -> bool:
         return not machine.area.overflows(self.room)

@@ -9,9 +9,10 @@ from amaranth.lib.wiring import In, Out
 from sqnet.hdl.engine.plan import array as plan
 from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.rtl.block import Lanewise
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, shape_of, when
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, when
 from sqnet.hdl.engine.rtl.products import multiply
 from sqnet.hdl.engine.rtl.tail import pooled
+from sqnet.hdl.lib.words import shape_of
 
 
 class Array(Lanewise[plan.Array]):

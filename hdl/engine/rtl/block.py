@@ -11,7 +11,8 @@ from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.hdl.engine.plan.fabric import Fabric, Fields
 from sqnet.hdl.engine.plan.finishing import LEAD
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, shape_of
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags
+from sqnet.hdl.lib.words import shape_of
 
 
 class Planned(Protocol):
@@ -43,6 +44,8 @@ class Block(wiring.Component, Generic[P]):
     def elaborate(self, platform: None) -> Module:
         b = Builder(self._fabric)
         self._build(b)
+        # For a testbench that checks the schedule.
+        self.writes, self.reads = b.writes, b.reads
         return b.m
 
     def _build(self, b: Builder) -> None:

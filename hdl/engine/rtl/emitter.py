@@ -12,7 +12,8 @@ from sqnet.hdl.engine.plan.lanes import ceil_div, index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, choose, shape_of
+from sqnet.hdl.engine.rtl.pipeline import Builder, choose
+from sqnet.hdl.lib.words import shape_of
 
 
 def gathered(b: Builder, name: str, beat: Value, valid: Value, beats: int) -> Value:

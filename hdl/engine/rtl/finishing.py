@@ -9,8 +9,9 @@ from sqnet.hdl.engine.plan import finishing as plan
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Lanewise
 from sqnet.hdl.engine.rtl.memories import read_channels, read_rows
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, resized, shape_of, when
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, when
 from sqnet.hdl.engine.rtl.products import product
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 def _is_negative(value: Value) -> Value:
@@ -46,7 +47,7 @@ class Requantiser(Lanewise[plan.Requantiser]):
         spec = self.plan
         if spec.adds:
             total = b.register(total + tags.field("addend", 0), f"sum{lane}", shape_of(spec.sum))
-        total = resized(total, shape_of(spec.sum))
+        total = resize(total, shape_of(spec.sum))
         if spec.live != spec.sum:
             end = when(_is_negative(total), spec.live.min, spec.live.max)
             limited = Mux(_exceeds(total, spec.live.bits - 1), end, total)
@@ -63,7 +64,7 @@ class Requantiser(Lanewise[plan.Requantiser]):
     ) -> Value:
         spec, stage = self.plan, self.plan.shift_at + 1
         scaled, shape = b.wire(scaled, f"exact{lane}"), shape_of(spec.shifted)
-        options = [resized(scaled.shift_right(shift), shape) for shift, _ in spec.shifts]
+        options = [resize(scaled.shift_right(shift), shape) for shift, _ in spec.shifts]
         code = b.register(choose(constants["shift"], options), f"shifted{lane}")
         negative = b.register(_is_negative(scaled), f"negative{lane}")
         excesses = b.register(Cat(_exceeds(scaled, top) for top in spec.tops), f"excesses{lane}")
@@ -73,7 +74,7 @@ class Requantiser(Lanewise[plan.Requantiser]):
         if spec.clips:
             ties = [~scaled[:shift].any() if even else Const(0) for shift, even in spec.shifts]
             tie = b.register(choose(constants["shift"], ties), f"tie{lane}")
-            even = resized(Cat(code[0] & ~tie, code[1:]), shape)
+            even = resize(Cat(code[0] & ~tie, code[1:]), shape)
             code = b.register(even + tags.field("zero", stage), f"centred{lane}")
             under, over = b.register(under, f"far_under{lane}"), b.register(over, f"far_over{lane}")
             stage += 1
@@ -126,7 +127,7 @@ class Activator(Lanewise[plan.Activator]):
         assert spec.table
         bits, addresses = index_bits(len(spec.table.codes)), {}
         for table, start in spec.table_starts.items():
-            place = resized(z, unsigned(table.domain.bits))
+            place = resize(z, unsigned(table.domain.bits))
             if table.domain.signed:  # Counted from the lowest code.
                 place = Cat(place[:-1], ~place[-1])
             index = place[table.drop :]
@@ -144,7 +145,7 @@ def _operands(
     if function.table:
         if function.table.slopes is None:
             return zero, zero, row[0]
-        return row[1], resized(z, unsigned(function.table.drop)), row[0]
+        return row[1], resize(z, unsigned(function.table.drop)), row[0]
     z = z.shift_left(function.lift) if function.lift else z
     match function.kind:
         case "leaky_relu":

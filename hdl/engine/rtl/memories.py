@@ -12,7 +12,8 @@ from amaranth.lib.memory import Memory
 from sqnet.hdl.attributes import UNFILLED
 from sqnet.hdl.engine.plan import fabric as plan
 from sqnet.hdl.engine.plan.finishing import LEAD, ChannelTable
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, resized, shape_of, when
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, when
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 class Ram:
@@ -34,6 +35,7 @@ class Ram:
 
     def write(self, address: Value, word: Value, enable: Value) -> None:
         m = self._b.m
+        self._b.writes[self._name] = address, enable
         if self._plan.depth == 1:
             with m.If(enable):
                 m.d.sync += self._word.eq(word)
@@ -52,6 +54,7 @@ class Ram:
     def read(self, address: Value, enable: Any = 1) -> Value:
         """The word at ``address``, `READ_LATENCY` enabled cycles later; a lone one at once."""
         b = self._b
+        b.reads[self._name] = address
         if self._plan.depth == 1:
             return self._word
         if self._plan.style == "block":
@@ -115,7 +118,7 @@ def _columns(table: plan.Table, word: Value) -> list[Value]:
                 runs.append(Const((first >> bits[0]) & ((1 << len(bits)) - 1), len(bits)))
             else:
                 runs.append(word[bits[0] + offset : bits[-1] + offset + 1])
-        columns.append(resized(Cat(runs), shape_of(fmt)))
+        columns.append(resize(Cat(runs), shape_of(fmt)))
     return columns
 
 

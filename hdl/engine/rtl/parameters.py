@@ -14,7 +14,8 @@ from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.memories import Ram, read_table
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, resized, shape_of, split
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, split
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 class Parameters(Block[plan.Parameters]):
@@ -48,7 +49,10 @@ class Parameters(Block[plan.Parameters]):
 
     def _build(self, b: Builder) -> None:
         spec, asked = self.plan, -READ_LATENCY - 1
-        steps, beats = Tags(b, self.step, -LEAD, spec.fields), Tags(b, self.beat, -LEAD, spec.fields)
+        steps, beats = (
+            Tags(b, self.step, -LEAD, spec.fields),
+            Tags(b, self.beat, -LEAD, spec.fields),
+        )
         # Each is a cycle ahead of its bank's address.
         rows = [self._weight_row(b, steps[-LEAD])]
         for cell in range(1, spec.lanes.cells):
@@ -71,7 +75,10 @@ class Parameters(Block[plan.Parameters]):
         first = b.lookup(spec.fields["first_weight_row"], step.mode, "first_weight_row_table")
         begins_group = Signal(init=1)
         with b.m.If(step.valid):
-            b.m.d.sync += [row.eq(Mux(begins_group, first, row + 1)), begins_group.eq(step.group_end)]
+            b.m.d.sync += [
+                row.eq(Mux(begins_group, first, row + 1)),
+                begins_group.eq(step.group_end),
+            ]
         return row
 
     def _read_roms(self, b: Builder, names: list[str], rows: list[Value]) -> list[Value]:
@@ -80,7 +87,7 @@ class Parameters(Block[plan.Parameters]):
             row, columns = b.register(row, f"{name}_row"), []
             for index, table in enumerate(tables):
                 columns += read_table(b, f"{name}_{index}_", table, row)
-            word = Cat(resized(column, unsigned(plan.WIDEST_WRITE)) for column in columns)
+            word = Cat(resize(column, unsigned(plan.WIDEST_WRITE)) for column in columns)
             words.append(b.wire(word[: bank.width], f"{name}_word"))
         return words
 
@@ -94,7 +101,9 @@ class Parameters(Block[plan.Parameters]):
             enables = [enable & (address[: spec.column_bits] == column) for column in columns]
             write = _Write(address[spec.column_bits :], value, enables)
             build = _spilling_bank if bank.spare else _plain_bank
-            words.append(b.wire(Cat(build(b, name, bank, spec.contents[index], write, row)), f"{name}_word"))
+            words.append(
+                b.wire(Cat(build(b, name, bank, spec.contents[index], write, row)), f"{name}_word")
+            )
         return words
 
 

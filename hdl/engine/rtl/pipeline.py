@@ -11,31 +11,17 @@ from sqnet.graph.formats import Format
 from sqnet.hdl.engine.plan.fabric import LONGEST_PLAIN_DELAY, Fabric, Fields, holding
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.plan.scan import Scan
-
-
-def shape_of(fmt: Format) -> Shape:
-    return Shape(fmt.bits, fmt.signed)
-
-
-def resized(value: Value, shape: Shape) -> Value:
-    """``value`` extended or cut to ``shape``."""
-    if (missing := shape.width - len(value)) > 0:
-        fill = value[-1].replicate(missing) if value.shape().signed else Const(0, missing)
-        value = Cat(value, fill)
-    value = value[: shape.width] if missing < 0 else value
-    if value.shape().signed == shape.signed:
-        return value
-    return value.as_signed() if shape.signed else value.as_unsigned()
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 def split(word: Value, fmt: Format) -> list[Value]:
     """The codes that lie side by side in ``word``."""
     lows = range(0, len(word), fmt.bits)
-    return [resized(word[low : low + fmt.bits], shape_of(fmt)) for low in lows]
+    return [resize(word[low : low + fmt.bits], shape_of(fmt)) for low in lows]
 
 
 def joined(codes: Sequence[Value], fmt: Format) -> Value:
-    return Cat(resized(code, shape_of(fmt)) for code in codes)
+    return Cat(resize(code, shape_of(fmt)) for code in codes)
 
 
 def choose(index: Value, options: Sequence[Any]) -> Value:
@@ -87,6 +73,9 @@ class Builder:
 
     def __init__(self, fabric: Fabric) -> None:
         self.m, self.fabric = Module(), fabric
+        #: The address and enable with which each RAM is written, by its name, and its read address.
+        self.writes: dict[str, tuple[Value, Value]] = {}
+        self.reads: dict[str, Value] = {}
 
     def wire(self, value: Any, name: str, shape: Shape | None = None) -> Signal:
         wire = Signal(shape or Value.cast(value).shape(), name=name)

@@ -3,7 +3,8 @@
 from amaranth import Cat, Const, Mux, Signal, Value, signed
 
 from sqnet.hdl.engine.plan.products import ROWS_PER_STAGE, Multiplier, Product
-from sqnet.hdl.engine.rtl.pipeline import Builder, resized, shape_of
+from sqnet.hdl.engine.rtl.pipeline import Builder
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 def product(
@@ -25,7 +26,7 @@ def product(
             result = b.register(
                 result + b.delay(addend, spent - 1, f"{name}_addend"), f"{name}_sum", out
             )
-    return b.delay(resized(result, out), plan.latency - spent, f"{name}_result")
+    return b.delay(resize(result, out), plan.latency - spent, f"{name}_result")
 
 
 def multiply(b: Builder, plan: Multiplier, name: str, x: Value, y: Value, *, hard: bool) -> Value:
@@ -64,7 +65,7 @@ def _cascades(
                 partial if carried is None else partial + carried, f"{label}_sum{stage}"
             )
             if stage + 1 < length:
-                low = resized(partial, signed(len(part)))
+                low = resize(partial, signed(len(part)))
                 finished.append(b.delay(low, length - 1 - stage, f"{label}_low{stage}"))
                 carried = partial.shift_right(len(part))
         whole = Cat(*finished, partial)
@@ -83,7 +84,7 @@ def _booth(b: Builder, plan: Multiplier, name: str, x: Value, y: Value) -> Value
     """Each row adds −2 to 2 times the wide operand, and finishes two bits."""
     wide, narrow = _by_width(x, y)
     row_shape = signed(plan.wide + 2)
-    digits = Cat(Const(0, 1), resized(narrow, signed(2 * plan.rows)))
+    digits = Cat(Const(0, 1), resize(narrow, signed(2 * plan.rows)))
     upper: Value = Const(0, row_shape)
     finished: Value = Cat()
     for row in range(plan.rows):
@@ -91,17 +92,17 @@ def _booth(b: Builder, plan: Multiplier, name: str, x: Value, y: Value) -> Value
         once = below ^ middle
         twice = ~once & (negative ^ middle)
         size = Mux(
-            once, resized(wide, row_shape), Mux(twice, resized(wide.shift_left(1), row_shape), 0)
+            once, resize(wide, row_shape), Mux(twice, resize(wide.shift_left(1), row_shape), 0)
         )
-        term = resized(size, row_shape) ^ negative.replicate(row_shape.width)
+        term = resize(size, row_shape) ^ negative.replicate(row_shape.width)
         # A bit below both terms carries in the 1 that completes a negation.
         total = Signal(row_shape.width + 1, name=f"{name}_row{row}")
-        b.m.d.comb += total.eq(Cat(Const(1, 1), resized(upper, row_shape)) + Cat(negative, term))
+        b.m.d.comb += total.eq(Cat(Const(1, 1), resize(upper, row_shape)) + Cat(negative, term))
         finished, upper, digits = Cat(finished, total[1:3]), total[3:].as_signed(), digits[2:]
         if row % ROWS_PER_STAGE == ROWS_PER_STAGE - 1 and row + 1 < plan.rows:
             stage = row // ROWS_PER_STAGE
             # Resets keep these out of shift-register LUTs.
-            reset = stage % 2 == 1 and b.fabric.family.shift_register_depth > 0
+            reset = b.fabric.family.shift_register_depth > 0
             finished = b.register(finished, f"{name}_low{stage}", reset=reset)
             digits = b.register(digits, f"{name}_digits{stage}", reset=reset)
             upper, wide = (

@@ -15,16 +15,8 @@ from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Cursor, read_table
-from sqnet.hdl.engine.rtl.pipeline import (
-    Builder,
-    Tags,
-    choose,
-    is_zero,
-    joined,
-    shape_of,
-    split,
-    when,
-)
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, is_zero, joined, split, when
+from sqnet.hdl.lib.words import shape_of
 
 #: The stages at which a tap's row of the table, and the stores' words, arrive.
 TAP_AT, WORDS_AT = 2 + READ_LATENCY, plan.ADDRESS_AT + READ_LATENCY

@@ -13,7 +13,8 @@ from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.memories import Cursor, Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, resized, shape_of, split, when
+from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, split, when
+from sqnet.hdl.lib.words import resize, shape_of
 
 
 class Stores(Block[plan.Stores]):
@@ -96,10 +97,14 @@ class Stores(Block[plan.Stores]):
         for bank in range(spec.banks):
             turn, pixel = divmod(bank, lanes.pixels)
             enable = b.register(writes & (at.turn == turn), f"write{bank}", reset=True)
-            word = self._bank(b, f"bank{bank}", (address, words[pixel], enable), self.addresses[bank])
+            word = self._bank(
+                b, f"bank{bank}", (address, words[pixel], enable), self.addresses[bank]
+            )
             b.m.d.comb += self.words[bank].eq(word)
 
-    def _bank(self, b: Builder, name: str, write: tuple[Value, Value, Value], asked: Value) -> Value:
+    def _bank(
+        self, b: Builder, name: str, write: tuple[Value, Value, Value], asked: Value
+    ) -> Value:
         bank, (address, word, enable) = self.plan.main, write
         assert bank
         codes, lower = split(word, bank.long), Ram(b, name, bank.lower)
@@ -113,7 +118,7 @@ class Stores(Block[plan.Stores]):
         read = split(upper.read(asked[:bits]), Format(bank.long.bits - bank.short.bits, 0))
         pairs = zip(split(lower.read(asked), bank.short), read, strict=True)
         return Cat(
-            Cat(low, Mux(is_short, resized(low, shape_of(bank.long))[len(low) :], top.as_unsigned()))
+            Cat(low, Mux(is_short, resize(low, shape_of(bank.long))[len(low) :], top.as_unsigned()))
             for low, top in pairs
         )
 
