@@ -28,7 +28,7 @@ SIGNS = Format(2, 0, bipolar=True)
 
 @dataclass(frozen=True)
 class Bank:
-    """Rows of ``width`` bits. From row ``long_rows`` on, only the first ``short_width`` are used."""
+    """Rows of ``width`` bits. From row ``long_rows`` on, only ``short_width`` are used."""
 
     rows: int
     width: int

@@ -50,7 +50,7 @@ def allocate(
 
 @dataclass(frozen=True)
 class MainBank:
-    """Words of ``count`` codes. Only the first ``long_depth`` hold ``long`` codes, the rest ``short``.
+    """Words of ``count`` codes. The first ``long_depth`` hold ``long`` ones, the rest ``short``.
 
     So the upper bits of a few wide tensors do not widen the rings of all the others.
     """
