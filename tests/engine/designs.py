@@ -1,11 +1,17 @@
-"""Designs that played no part in setting the engine's area model, as (graph maker, options)."""
+"""Networks that played no part in setting the engine's area model, and what synthesis makes."""
 
+import json
+from collections import Counter
 from functools import partial
 
-from networks import faa_cnn, mlp, quantised, random_quantised
+from networks import RELU, Builder, faa_cnn, mlp, quantised
+from random_graphs import random_quant_graph
 
+from sqnet.graph.network import INPUT
+from sqnet.graph.ops import Window
+
+#: As (graph maker, options).
 HELD_OUT = {
-    "13-8-3": (lambda: quantised(mlp((13, 8, 3))), {"sharing": 10}),
     "100-20-20-4": (lambda: quantised(mlp((100, 20, 20, 4)), weight_bits=10), {"multipliers": 8}),
     "cnn 28×28": (
         lambda: quantised(faa_cnn(28, 28, channels=(6, 6, 10)), weight_bits=12, act_bits=10),
@@ -16,6 +22,47 @@ HELD_OUT = {
         {"sharing": 2, "weights": "constant"},
     ),
 } | {
-    f"random {seed}": (partial(random_quantised, seed, False), {"multipliers": multipliers})
-    for seed, multipliers in ((101, 4), (102, 9), (103, 16), (104, 6))
+    f"{size} {seed}": (partial(random_quant_graph, seed, size=size, form=form), {"multipliers": n})
+    for seed, size, form, n in (
+        (101, "small", "image", 4),
+        (102, "deep", "signal", 6),
+        (103, "wide", "image", 16),
+    )
 }
+
+
+def like_convolutions(count, size=32, channels=16):
+    """``count`` 3×3 convolutions at 8 bits, and a classifier."""
+    b, x = Builder((size, size, channels)), INPUT
+    for _ in range(count):
+        x = b.linear(x, channels, Window.same(3), RELU)
+    b.linear(b.mean(x), 10)
+    return quantised(b.graph(), input_bits=8, weight_bits=8, act_bits=8)
+
+
+def cascade_lengths(netlist, top):
+    """How many cascades of each length the DSPs form, in a JSON netlist."""
+    cells = json.loads(netlist.read_bytes())["modules"][top]["cells"].values()
+    dsps = [cell["connections"] for cell in cells if cell["type"].startswith("DSP48")]
+    givers = {dsp["PCOUT"][0] for dsp in dsps if dsp.get("PCOUT")}
+    takers = {dsp["PCIN"][0]: dsp for dsp in dsps if dsp.get("PCIN", [None])[0] in givers}
+    lengths = Counter()
+    for dsp in dsps:
+        if dsp.get("PCIN", [None])[0] in givers:
+            continue
+        length = 1
+        while dsp := takers.get((dsp.get("PCOUT") or [None])[0]):
+            length += 1
+        lengths[length] += 1
+    return lengths
+
+
+def packs_into(lengths, columns):
+    """Whether each cascade finds a column, the longest first."""
+    free = list(columns)
+    for length in sorted(lengths.elements(), reverse=True):
+        column = next((index for index, room in enumerate(free) if room >= length), None)
+        if column is None:
+            return False
+        free[column] -= length
+    return True

@@ -135,10 +135,13 @@ class Array(Lanewise[plan.Array]):
                     x, y = later[cell], weights[cell][output]
                 else:
                     x, y = later[2 * cell], skewed[2 * cell + 1]
+                    shape = shape_of(spec.factors[0])
                     if output < lanes.outputs:
                         x, y = x + weights[cell][2 * output + 1], y + self.weights[cell][2 * output]
+                    elif spec.multiplier.pieces == (1, 1):
+                        # Synthesis would trim copies of a sign, and then miss the DSP's adder.
+                        shape = x.shape()
                     # One sum takes the DSP's pre-adder, and the other is made a stage before.
-                    shape = shape_of(spec.factors[0])
                     x = b.register(x, f"{name}_a", shape)
                     y = b.register(b.register(y, f"{name}_b_early", shape), f"{name}_b")
                 value = multiply(b, spec.multiplier, name, x, y, hard=hard)
