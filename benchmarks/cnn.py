@@ -25,13 +25,12 @@ from sqnet.graph.outputs import Values
 from sqnet.hdl.planning import Hardware, plan
 from sqnet.verification import compiled, vectors
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from engine.designs import HELD_OUT, cascade_lengths, like_convolutions, packs_into
 from networks import RELU, Builder, mlp, model_of, quantised
 from random_designs import check_design
 
-MLPERF = ROOT.parent / "shared" / "models" / "mlperf-tiny"
+MLPERF = Path(__file__).parents[2] / "shared" / "models" / "mlperf-tiny"
 FIT = {"fit": "xc7z020"}
 DESIGNS = {f"S={sharing}": ("faa-cnn", {"sharing": sharing}) for sharing in (16, 8, 4, 2, 1)}
 DESIGNS |= {
@@ -112,16 +111,14 @@ def depth(folder):
     luts = [
         sqnet.synth(written(like_convolutions(n), folder, multipliers=36)).area.lut for n in (3, 18)
     ]
-    print(
-        f"3 and 18 convolutions on 36 multipliers: {luts[0]} and {luts[1]} LUTs, {luts[1] / luts[0]:.2f} times"
-    )
+    print(f"3 and 18 convolutions on 36 multipliers: {luts} LUTs, {luts[1] / luts[0]:.2f} times")
 
 
 def routed(folder, name, **options):
     design = sqnet.generate("faa-cnn", folder, **options)
     report = sqnet.synth(design)
     print(
-        f"{name} on the ECP5-85k: {design.timing.interval_cycles} cycles, {report.area}, {report.fmax_mhz} MHz, routed"
+        f"{name} on the ECP5-85k: {design.timing}, {report.area}, routed at {report.fmax_mhz} MHz"
     )
 
 
@@ -131,9 +128,7 @@ def planning(folder):
         began = time.process_time()
         planned = plan(graph, Hardware(**options))
         assert planned.timing and planned.area
-        print(
-            f"planning {len(graph.nodes)} layers with {options}: {time.process_time() - began:.2f} s"
-        )
+        print(f"planning {len(graph.nodes)} layers, {options}: {time.process_time() - began:.2f} s")
 
 
 def simulation(folder):

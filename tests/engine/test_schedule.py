@@ -27,7 +27,7 @@ class HazardError(AssertionError):
 
 
 def window_reads(machine, scan):
-    """For each step of a pass, from the graph alone: the (row, column, word) that its lanes need."""
+    """For each step of a pass, by its loop nest: the (row, column, word) that its lanes need."""
     lanes, (height, width, _) = machine.lanes, scan.work.shape
     rows, columns = scan.window.kernel
     nest = map(range, (height, scan.row_groups, scan.tiles, rows, columns, scan.words))
