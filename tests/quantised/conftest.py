@@ -1,11 +1,6 @@
-import sys
-from pathlib import Path
-
 import pytest
 
 from sqnet.importer.tflite import litert
-
-sys.path.insert(0, str(Path(__file__).parent))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from tflite_files import Net
+from quantised.tflite_files import Net
 
 from sqnet.graph.errors import InputError, MissingToolError
 from sqnet.importer.loading import load_model

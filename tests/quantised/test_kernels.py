@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tflite_files import VALID, Net, run
+from quantised.tflite_files import VALID, Net, run
 
 from sqnet.golden import fixed
 from sqnet.importer.loading import load_model

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tflite_files import FUSED, SAME, VALID, Net, run, schema
+from quantised.tflite_files import FUSED, SAME, VALID, Net, run, schema
 
 from sqnet.golden import fixed, floating
 from sqnet.graph.ops import Add, Linear
@@ -373,6 +373,21 @@ def test_weights_of_four_bits_stay_so(tmp_path):
     net.model.buffers[weight.buffer].data = codes[::2] | (codes[1::2] << 4)
     weight.type = schema.TensorType.INT4
     assert assert_exact(saved(tmp_path, net, y), net).graph.output.weight_format.bits == 4
+
+
+def test_a_float_model_may_take_whole_numbers(tmp_path):
+    net = Net((6,), "float32")
+    y = net.dense(net.x, 3)
+    net.graph.inputs = [net.tensor((1, 6), "uint8")]
+    net.append("CAST", net.graph.inputs, [net.x])
+    net.graph.operators.reverse()
+    graph, x = (
+        load_model(path := saved(tmp_path, net, y)).graph,
+        net.rng.integers(0, 256, (4, 1, 1, 6)),
+    )
+    assert np.allclose(
+        floating.run(graph, x.astype(float))[1], run(path.read_bytes(), x), atol=1e-3
+    )
 
 
 def test_a_fixed_batch(tmp_path):

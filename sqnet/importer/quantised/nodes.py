@@ -16,7 +16,7 @@ from sqnet.importer.operators import Call
 from sqnet.importer.operators.elementwise import affine
 from sqnet.importer.quantised.grids import Codes, Quantiser, Round
 from sqnet.importer.tensors import Tensor, align, is_uniform
-from sqnet.importer.terms import Affine, Padding, Pick, Softmax, Term
+from sqnet.importer.terms import Affine, Input, Padding, Pick, Softmax, Term
 from sqnet.importer.translating import Translation
 
 #: The node that stands for one of `Notes.steps`.
@@ -72,9 +72,7 @@ class QuantisedTranslation(Translation):
         self._limits: dict[str, tuple[int, int]] = {}
         #: For each term that is the codes of a QuantizeLinear: their values, and their quantiser.
         self._coded: dict[Term, tuple[Term, Quantiser]] = {}
-        dtype = next(iter(port.types.values()))
-        if dtype.kind in "iu" and dtype.itemsize <= 2:  # The input is codes already.
-            x = x.of(x.term.then(Quantiser.of(*_code_range(dtype), 1.0)))
+        self._input_type = next(iter(port.types.values()))
         super().__init__(proto, port, x)
 
     def apply(self, call: Call, operands: list[Any]) -> list[Any]:
@@ -144,9 +142,8 @@ class QuantisedTranslation(Translation):
     def _weighted(self, call: Call, x: Tensor, values: np.ndarray, bias: Any = None) -> Tensor:
         """The node on its weights' codes, and then each output's step and bias."""
         weight, kind = self.constants[call.node.input[1]], call.node.op_type
-        axis = {"Conv": 0, "ConvTranspose": 1, "Gemm": 1 - call.get("transB", 0), "MatMul": -1}[
-            kind
-        ]
+        outputs_first = kind == "Conv" or call.get("transB")
+        axis = 0 if outputs_first else 1 if kind == "ConvTranspose" else -1
         steps = np.moveaxis(weight.steps, axis, 0).reshape(weight.steps.shape[axis], -1)
         if (steps != steps[:, :1]).any():
             raise InputError("its weights need one scale, or one for each output channel")
@@ -213,6 +210,8 @@ class QuantisedTranslation(Translation):
             _along_axis(call, x, y) for y in (scale, np.zeros(1) if zero is None else zero)
         )
         if isinstance(x, Tensor):
+            if isinstance(x.term.op, Input):  # The model takes codes.
+                x = x.of(x.term.then(Quantiser.of(*_code_range(self._input_type), 1.0)))
             values, quantiser = self._coded.get(x.term, (None, None))
             if (
                 values

@@ -6,7 +6,7 @@ that the builder of quantised graphs understands is put in.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -49,7 +49,8 @@ class Writer:
         self.steps: dict[str, Any] = {}
         #: The tensors that come after a softmax, which is the host's and is not rounded.
         self.shares: set[Tensor] = set()
-        self.port = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)
+        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype("f4") if x.is_quantised else x.dtype)
+        self.port = onnx.helper.make_tensor_value_info("x", kind, x.shape)
         self.origin = f"input {x.name!r}"
         self.names = {x: "x"}
         if x.is_quantised:
@@ -273,13 +274,12 @@ def _gather(w: Writer, op: Operator, x: Tensor, places: Tensor) -> str:
 @operator("MIRROR_PAD")
 def _mirror(w: Writer, op: Operator, x: Tensor, sides: Tensor) -> str:
     repeats_edge = op.options and op.options.mode == schema().MirrorPadMode.SYMMETRIC
-    y = x
-    for axis, (before, after) in enumerate(_numbers(sides)):
-        mode = "symmetric" if repeats_edge else "reflect"
-        places = np.pad(np.arange(x.shape[axis]), (before, after), mode)  # type: ignore[call-overload]
-        if before or after:
-            y = w.node("Gather", y, places, axis=axis)  # type: ignore[assignment]
-    return w.finished(op, w.reshaped(y, op.outputs[0].shape))
+    mode: Literal["symmetric", "reflect"] = "symmetric" if repeats_edge else "reflect"
+    y = w.reshaped(x, x.shape)
+    for axis, pads in enumerate(_numbers(sides)):
+        if pads.any():
+            y = w.node("Gather", y, np.pad(np.arange(x.shape[axis]), pads, mode), axis=axis)
+    return w.finished(op, y)
 
 
 @operator("PAD", "PADV2")

@@ -93,7 +93,7 @@ def _ask_litert(
     """Fill in every shape and computed constant, and give the table of each 8-bit function."""
     x, results = file.inputs[0], [y for op in live for y in op.outputs]
     wanted = [y.number for y in results + constants]
-    ((known,),) = litert.run([(content, [np.full(x.shape, x.zeros[:1].sum(), x.dtype)], wanted)])
+    ((known,),) = litert.run([(content, [np.zeros(x.shape, x.dtype)], wanted)])
     for y in results + constants:
         y.shape = known[y.number].shape
         within(known[y.number].size, MAX_VALUES, "values in one tensor")
