@@ -1,4 +1,4 @@
-"""From a quantised file to Verilog with no data; and the published models, where they are at hand."""
+"""From a quantised file to Verilog with no data; and the published models, if at hand."""
 
 import numpy as np
 import pytest

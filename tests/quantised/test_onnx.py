@@ -167,6 +167,7 @@ def test_onnxruntimes_own_quantiser(tmp_path, options):
         return
     graph = assert_follows(path, x, by_onnxruntime, 0.9)
     assert {layer.out.bits for layer in graph.nodes} == {8}
+    assert sum(isinstance(layer.op, Linear) for layer in graph.nodes) == 4
 
 
 def test_a_near_tie_before_a_table_is_no_fault(tmp_path):

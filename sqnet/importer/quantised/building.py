@@ -29,7 +29,7 @@ from sqnet.graph.ops import (
     Upsample,
     Windowed,
 )
-from sqnet.graph.quantised import Layer
+from sqnet.graph.quantised import Layer, product_range
 from sqnet.importer.quantised import rules
 from sqnet.importer.quantised.grids import (
     Codes,
@@ -43,7 +43,7 @@ from sqnet.importer.quantised.grids import (
 )
 from sqnet.importer.quantised.host import host_encoding
 from sqnet.importer.quantised.layers import Layers
-from sqnet.importer.quantised.values import Function, Total, Value, is_same
+from sqnet.importer.quantised.values import Function, Total, Value, Weights, is_same
 from sqnet.importer.terms import Affine, Term, ordered
 
 _NO_BIAS = np.zeros(1, np.int64)
@@ -192,7 +192,8 @@ class Builder:
         up, down = (np.clip(codes, *ends).sum(axis=(0, 1, 2)) for ends in ((0, None), (None, 0)))
         whole = Linear(codes, np.zeros(outputs, np.int64), op.window, op.groups)
         least, most = up * fmt.min + down * fmt.max, up * fmt.max + down * fmt.min
-        total = Total(whole, (x.layer,), whole.shape(x.total.shape), least, most, origin, word)
+        weights = Weights(word, op.fan_in * max(map(abs, product_range(fmt, word))))
+        total = Total(whole, (x.layer,), whole.shape(x.total.shape), least, most, origin, weights)
         shift = (codes.sum(axis=(0, 1)) * for_outputs(x.shift)).sum(axis=0) * steps + op.bias
         y = Value.of(total, for_outputs(x.scale)[0] * steps, shift)
         return self._on_grid_of(x, y) if origin not in self.words and _only_moves(op) else y

@@ -16,7 +16,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.network import INPUT, Model
 from sqnet.graph.quantised import QuantGraph
 from sqnet.importer.quantised.grids import Quantiser
-from sqnet.importer.quantised.nodes import Rounded
+from sqnet.importer.quantised.notes import Rounded
 from sqnet.importer.quantised.rules import MAX_STEPS
 from sqnet.importer.quantised.values import Value
 
@@ -69,7 +69,7 @@ class Check:
         graph, final = self.graph, self.model.graph
         assert isinstance(final, QuantGraph)
         codes = {INPUT: fixed.encode(self.model.standardise(x), graph.input_format)}
-        if not np.array_equal(*(fixed.run(form, codes[INPUT])[1] for form in (graph, final))):
+        if not np.array_equal(fixed.run(graph, codes[INPUT])[1], fixed.run(final, codes[INPUT])[1]):
             raise self._differs("once its layers are merged")
 
         self._follow_source(INPUT, codes[INPUT], tensors)

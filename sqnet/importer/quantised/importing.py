@@ -23,7 +23,7 @@ from sqnet.importer.quantised.building import Builder
 from sqnet.importer.quantised.checking import Check
 from sqnet.importer.quantised.grids import Quantiser
 from sqnet.importer.quantised.merging import merged, needed
-from sqnet.importer.quantised.nodes import Notes, QuantisedTranslation
+from sqnet.importer.quantised.translating import Extras, QuantisedTranslation
 from sqnet.importer.tensors import Tensor
 from sqnet.importer.terms import Input, Term
 
@@ -37,9 +37,9 @@ class Runtime:
     run: Callable[[list[np.ndarray], list[str]], list[list[np.ndarray]]]
 
 
-def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Model:
+def import_graph(proto: onnx.ModelProto, extras: Extras, runtime: Runtime) -> Model:
     """A model whose graph is quantised; or a float one, if the source rounds no value."""
-    importing = _Import(notes, runtime)
+    importing = _Import(extras, runtime)
     model, source = translate(proto, importing.walk, importing.build)
     if importing.check:
         _check(importing.check, importing.spread, source, runtime)
@@ -49,25 +49,25 @@ def import_graph(proto: onnx.ModelProto, notes: Notes, runtime: Runtime) -> Mode
 
 
 class _Import:
-    def __init__(self, notes: Notes, runtime: Runtime) -> None:
-        self.notes, self.runtime = notes, runtime
+    def __init__(self, extras: Extras, runtime: Runtime) -> None:
+        self.extras, self.runtime = extras, runtime
         #: One for each reading of the input that was tried, by its input's term.
         self.walks: dict[Term, QuantisedTranslation] = {}
         self.check: Check | None = None
         self.spread = 0.0
 
     def walk(self, proto: onnx.ModelProto, port: Port, x: Tensor) -> QuantisedTranslation:
-        self.walks[x.term] = QuantisedTranslation(proto, port, x, self.notes)
+        self.walks[x.term] = QuantisedTranslation(proto, port, x, self.extras)
         return self.walks[x.term]
 
     def build(self, result: Result, info: Provenance) -> Model:
         net = Net(result.term)
         if not any(net.having(Quantiser)):
             return assemble(result, info)
-        translation = self.walks[next(net.having(Input))]
+        notes = self.walks[next(net.having(Input))].notes
         drop_identities(net)
         settle_moves(net)
-        builder = Builder(net.output, translation.words)
+        builder = Builder(net.output, notes.words)
         host, layers = builder.host, needed(builder.net.layers.values(), builder.result)
         graph = QuantGraph(host.input.shape, layers, Values(), input_format=host.format)
         check_size(graph)
@@ -77,7 +77,7 @@ class _Import:
         model = model_of(final, result, replace(info, names=names), scaling)
 
         witnesses = {}
-        for tensor, rounded in translation.rounded.items():
+        for tensor, rounded in notes.rounded.items():
             value = builder.values.get(rounded.by)
             if value and value.is_stored and value.layer in graph.formats:
                 witnesses[tensor] = (rounded, value)

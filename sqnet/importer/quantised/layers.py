@@ -6,27 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from sqnet.graph.activations import Activation, Curve
-from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Constant, Copy, Linear, MaxPool, MeanPool, Op, Shape
-from sqnet.graph.quantised import MAX_BITS, Arithmetic, Layer, product_range
+from sqnet.graph.quantised import Arithmetic, Layer
 from sqnet.graph.requantise import Requantise
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
-from sqnet.importer.quantised import rules
-from sqnet.importer.quantised.grids import Quantiser, Round, is_whole
-from sqnet.importer.quantised.values import Function, Total, Value, is_same
-
-#: The word of a tensor that the source leaves in float, where no grid holds it exactly.
-FLOAT_BITS = 20
-#: The same for the result of a table, which is no more exact than this.
-_FUNCTION_BITS = 16
-#: How many bits finer than its totals such a tensor may be.
-_FINER_BITS = 8
-#: The points at which a function is tried, to find its range.
-_TRIALS = 1 << 16
-#: A channel is nearly constant if no weights could move it through this share of its codes.
-_LIVELY_SHARE = 1 / 4
+from sqnet.importer.quantised.fitting import fitted
+from sqnet.importer.quantised.grids import Quantiser
+from sqnet.importer.quantised.unquantised import FINER_BITS, FUNCTION_BITS, fine, holding, live_span
+from sqnet.importer.quantised.values import Total, Value, is_same
 
 
 class Layers(Arithmetic):
@@ -39,7 +28,7 @@ class Layers(Arithmetic):
         #: What the source calls each layer.
         self.origins: dict[str, str] = {}
         self._counts = Counter[str]()
-        self._stored: dict[Value, Value] = {}
+        self._quantised: dict[tuple[Value, Quantiser], Value] = {}
 
     def value(self, name: str) -> Value:
         """What a layer's codes stand for."""
@@ -87,9 +76,7 @@ class Layers(Arithmetic):
 
     def on_grid(self, x: Value) -> Value:
         """``x`` stored, uniform and centred: exactly if a grid can hold it, or else finely."""
-        if x not in self._stored:
-            self._stored[x] = self.quantised(x, _holding(x))
-        return self._stored[x]
+        return self.quantised(x, holding(x))
 
     def result(self, x: Value) -> str:
         """The layer whose codes the host decodes to ``x``."""
@@ -102,11 +89,13 @@ class Layers(Arithmetic):
         return x.layer
 
     def quantised(self, x: Value, quantiser: Quantiser) -> Value:
-        moves, x = x.moves, replace(x, moves=())
-        y = self._curved(x, quantiser) if x.function else self._requantised(x, quantiser)
-        for op, origin in moves:
-            y = self.moved(y, op, origin)
-        return y
+        if (x, quantiser) not in self._quantised:
+            unmoved = replace(x, moves=())
+            y = (self._curved if x.function else self._requantised)(unmoved, quantiser)
+            for op, origin in x.moves:
+                y = self.moved(y, op, origin)
+            self._quantised[x, quantiser] = y
+        return self._quantised[x, quantiser]
 
     def looked_up(self, name: str, table: np.ndarray, grid: Format, function: str) -> Value:
         """A layer that gives ``table``'s code for each code of the layer ``name``."""
@@ -116,12 +105,12 @@ class Layers(Arithmetic):
         """The layer that applies ``rule`` to ``total + bias``."""
         layer = Layer("", total.op or Copy(), total.inputs, out=out, requantise=rule)
         if isinstance(total.op, Linear):
-            assert total.weight_format
-            frac = self.formats[total.inputs[0]].frac + total.weight_format.frac
+            assert total.weights
+            frac = self.formats[total.inputs[0]].frac + total.weights.word.frac
             layer = replace(
                 layer,
                 op=replace(total.op, bias=bias),
-                weight_format=total.weight_format,
+                weight_format=total.weights.word,
                 bias_format=Format.holding(min(int(bias.min()), -1), int(bias.max()), frac),
             )
         else:
@@ -141,60 +130,8 @@ class Layers(Arithmetic):
             if total.op is None:
                 return Value.of(total, x.scale, x.shift)
             return self.add(Layer("", total.op, total.inputs, out=quantiser.grid), total.origin)
-
-        grid = quantiser.grid
-        slope, start = x.scale / grid.step, x.shift / grid.step
-        # Rounding may differ on the two sides of zero, so the bias puts zero where the source has.
-        from_zero = start + grid.zero if quantiser.zero_first else start
-        wanted = np.divide(from_zero, slope, out=np.zeros_like(slope), where=slope != 0)
-        wanted = np.floor(wanted.clip(-(2.0**52), 2.0**52) + 1e-3).astype(np.int64)
-        bias, least, most = self._biased(total, wanted, np.abs(slope) / max(high - low, 1))
-        if kernel := quantiser.kernel:
-
-            def by_kernel(totals: np.ndarray) -> np.ndarray:
-                # A transposed convolution's channels are those of several pixels in turn.
-                rows = (totals + (wanted - bias)).reshape(-1, len(kernel.slope))
-                return kernel.codes(rows).reshape(totals.shape)
-
-            slope = np.resize(kernel.slope, len(bias))
-            if exact := rules.shortest_rule(by_kernel, least, most, slope, quantiser):
-                return self.finished(total, exact, grid, bias)
-            raise InputError("no requantiser rounds all of its sums as the source does")
-
-        def staircase(totals: np.ndarray) -> np.ndarray:
-            return quantiser.codes(x.at(totals - bias))
-
-        rule = rules.nearest_rule(slope, start - slope * bias, quantiser, total.bits + 1)
-        if rule.multiplies:
-            shortest = rules.shortest_rule(staircase, least, most, slope, quantiser)
-            # Only ties to even are left to float32's noise by the source itself.
-            needed = quantiser.rounding is not Round.TIES_EVEN
-            if shortest and (
-                needed or rules.multiplier_bits(shortest) < rules.multiplier_bits(rule)
-            ):
-                rule = shortest
-        return self.finished(total, rule, grid, bias)
-
-    def _biased(
-        self, total: Total, wanted: np.ndarray, share: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The part of the ``wanted`` bias to add, and the biased totals that a rule must suit.
-
-        The rest of a bias that outweighs every total is left to the rule's offset. ``share`` is how
-        much of the result's range one total is.
-        """
-        if not isinstance(total.op, Linear):
-            shared = wanted if is_same(wanted) else np.zeros_like(wanted)
-            bias = shared.clip(-total.most.max() - 1, -total.least.min())
-            return bias, total.least + bias, total.most + bias
-        assert total.weight_format
-        products = product_range(self.formats[total.inputs[0]], total.weight_format)
-        reach = total.op.fan_in * max(map(abs, products))
-        # A lively channel's rule suits any weights of the word, so that others can be reloaded.
-        lively = (share * reach >= _LIVELY_SHARE) & (np.abs(wanted) <= reach)
-        bias = np.where(lively, wanted, wanted.clip(-total.most - 1, -total.least))
-        least = np.where(lively, -2 * reach, total.least + bias)
-        return bias, least, np.where(lively, 2 * reach, total.most + bias)
+        rule, bias = fitted(x, quantiser)
+        return self.finished(total, rule, quantiser.grid, bias)
 
     def _changes_nothing(self, x: Value, quantiser: Quantiser) -> bool:
         """Whether every total is on the grid already, so that no requantiser is needed."""
@@ -233,18 +170,18 @@ class Layers(Arithmetic):
             return self.looked_up(x.layer, table, quantiser.grid, function.name)
 
         # A table's entries are few, so they cover only the span in which the result changes.
-        least, most = _live_span(function, quantiser, *before.bounds())
-        z = self.quantised(before.clipped(least, most), _fine(least, most))
+        least, most = live_span(function, quantiser, *before.bounds())
+        z = self.quantised(before.clipped(least, most), fine(least, most))
         pre = self.formats[z.layer]
         knots = np.linspace(pre.min, pre.max + 1, 4 * MAX_PLAIN_ENTRIES + 1)
         ends = quantiser.grid.decode(np.array([quantiser.low - 1, quantiser.high + 1]))
         results = function.apply(z.at(knots[:, None])[:, 0]).clip(*ends)
         curve = Activation("curve", curve=Curve(function.name, pre.decode(knots), results))
         # A table may stray by a share of its own step, so that step is far finer than the grid's.
-        if quantiser.grid.bits >= _FUNCTION_BITS:
+        if quantiser.grid.bits >= FUNCTION_BITS:
             return self._activated(z.layer, curve, quantiser.grid)
         y = self._activated(
-            z.layer, curve, _fine(ends[0], ends[1], quantiser.grid.bits + _FINER_BITS).grid
+            z.layer, curve, fine(ends[0], ends[1], quantiser.grid.bits + FINER_BITS).grid
         )
         return self._requantised(y, quantiser)
 
@@ -253,48 +190,6 @@ def tabulated(name: str, pre: Format, out: Format, table: np.ndarray) -> Activat
     """The function that has ``table``'s code of ``out`` for each code of ``pre``."""
     codes = np.arange(pre.min, pre.max + 1)
     return Activation("curve", curve=Curve(name, pre.decode(codes), out.decode(table)))
-
-
-def _holding(x: Value) -> Quantiser:
-    """A grid for all of ``x``'s values."""
-    least, most = x.bounds()
-    if x.function:
-        values = x.function.apply(np.linspace(least, most, _TRIALS))
-        return _fine(float(values.min()), float(values.max()), _FUNCTION_BITS)
-    sizes = np.abs(x.scale[x.scale != 0])
-    if not len(sizes):
-        return _fine(least, most)
-    numbers = np.concatenate([x.scale, x.shift, x.floor, x.ceiling])
-    steps = [float(sizes.min()) / 2**finer for finer in range(FLOAT_BITS)]
-    grids = [Quantiser.of(round(least / step), round(most / step), step) for step in steps]
-    for quantiser in grids[: _FINER_BITS + 1]:
-        if is_whole(numbers / quantiser.grid.step) and quantiser.grid.bits <= MAX_BITS:
-            return quantiser
-    # Where it can, the grid divides the totals' own step, which then takes only a shift.
-    fitting = [quantiser for quantiser in grids if quantiser.grid.bits <= FLOAT_BITS]
-    if is_same(sizes) and fitting:
-        return replace(fitting[-1], rounding=Round.TIES_UP)
-    return _fine(least, most)
-
-
-def _fine(least: float, most: float, bits: int = FLOAT_BITS) -> Quantiser:
-    """A plain grid of about ``bits`` for these values."""
-    exponent = int(np.frexp(max(abs(least), abs(most)))[1])
-    step = 2.0 ** (exponent - bits + 1)
-    top = (1 << (bits - 1)) - 1
-    return Quantiser.of(-top - 1 if least < 0 else 0, top, step, rounding=Round.TIES_UP)
-
-
-def _live_span(
-    function: Function, quantiser: Quantiser, least: float, most: float
-) -> tuple[float, float]:
-    """The part of ``least`` to ``most`` beyond which the function's code stays as it is."""
-    x = np.linspace(least, most, _TRIALS)
-    changes = np.flatnonzero(np.diff(quantiser.codes(function.apply(x))))
-    if not len(changes):
-        return least, most
-    margin = (x[changes[-1] + 1] - x[changes[0]]) / 16
-    return max(x[changes[0]] - margin, least), min(x[changes[-1] + 1] + margin, most)
 
 
 def _stem(layer: Layer, shape: Shape) -> str:

@@ -13,9 +13,9 @@ from sqnet.graph.network import Model
 from sqnet.importer import checking
 from sqnet.importer.inputs import Port
 from sqnet.importer.parsing import modernise
-from sqnet.importer.quantised import fused
+from sqnet.importer.quantised import fused, qdq, qonnx
 from sqnet.importer.quantised.importing import Runtime, import_graph
-from sqnet.importer.quantised.nodes import QDQ, QONNX, Notes
+from sqnet.importer.quantised.translating import Extras
 
 #: Exporters have used several names for it.
 _QONNX_DOMAIN = "qonnx.custom_op.general"
@@ -24,11 +24,13 @@ _NEW_TRUNC_OPERANDS = 6
 
 
 def is_quantised(proto: onnx.ModelProto) -> bool:
-    return any(node.op_type in (*QDQ, *QONNX, *fused.KINDS) for node in proto.graph.node)
+    return any(
+        node.op_type in (*qdq.KINDS, *qonnx.KINDS, *fused.KINDS) for node in proto.graph.node
+    )
 
 
 def read_quantised(proto: onnx.ModelProto) -> Model:
-    customs = [node for node in proto.graph.node if node.op_type in QONNX]
+    customs = [node for node in proto.graph.node if node.op_type in qonnx.KINDS]
     for node in customs:
         node.domain = _QONNX_DOMAIN
     # Many files declare no opset for that domain.
@@ -41,9 +43,9 @@ def read_quantised(proto: onnx.ModelProto) -> Model:
 
     proto = modernise(proto)
     if customs:
-        return import_graph(proto, Notes(), Runtime("qonnx", partial(_run_qonnx, proto)))
+        return import_graph(proto, Extras(), Runtime("qonnx", partial(_run_qonnx, proto)))
     proto = fused.spelled_out(proto)
-    return import_graph(proto, Notes(), Runtime("onnxruntime", partial(_run_onnx, proto)))
+    return import_graph(proto, Extras(), Runtime("onnxruntime", partial(_run_onnx, proto)))
 
 
 def _run_onnx(
@@ -67,7 +69,7 @@ def _run_qonnx(
     port = Port.of(proto)
     contexts = [constants | port.feeds(x) for x in inputs]
     for node in proto.graph.node:
-        if node.op_type in QONNX:
+        if node.op_type in qonnx.KINDS:
             for context in contexts:
                 registry.getCustomOp(node, version).execute_node(context, proto.graph)
                 context[node.output[0]] = np.asarray(context[node.output[0]], np.float32)

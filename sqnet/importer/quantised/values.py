@@ -10,6 +10,13 @@ from sqnet.graph.ops import Op, Shape, Unfold
 from sqnet.graph.tables import MAX_PLAIN_ENTRIES
 
 
+@dataclass(frozen=True)
+class Weights:
+    word: Format
+    #: The largest size that a total could have with any weights of that word.
+    reach: int
+
+
 @dataclass(frozen=True, eq=False)
 class Total:
     """The exact result of ``op`` on the codes of the layers ``inputs``. Without an ``op``, the
@@ -22,7 +29,7 @@ class Total:
     least: np.ndarray
     most: np.ndarray
     origin: str = ""
-    weight_format: Format | None = None
+    weights: Weights | None = None
 
     @property
     def bits(self) -> int:

@@ -15,7 +15,7 @@ from sqnet.graph.errors import InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import Mul
 from sqnet.importer.quantised.grids import Codes, Lookup, Quantiser, Round
-from sqnet.importer.quantised.nodes import STEP
+from sqnet.importer.quantised.translating import STEP
 from sqnet.importer.tflite import kernels
 from sqnet.importer.tflite.file import Operator, Tensor, schema
 

@@ -12,7 +12,7 @@ from sqnet.graph.network import Model
 from sqnet.importer import refusals
 from sqnet.importer.limits import MAX_VALUES, within
 from sqnet.importer.quantised.importing import Runtime, import_graph
-from sqnet.importer.quantised.nodes import Notes
+from sqnet.importer.quantised.translating import Extras
 from sqnet.importer.tflite import dilation, kernels, litert
 from sqnet.importer.tflite.file import MADE_UP, File, Operator, Tensor
 from sqnet.importer.tflite.operators import OPERATORS, Writer, tabulated_operand
@@ -42,8 +42,8 @@ def read_tflite(path: Path) -> Model:
         raise refusals.UnsupportedError(problems)
     runtime = Runtime(_RUNTIME, partial(_run, file, content, writer))
     visible = {name for tensor, name in writer.names.items() if tensor.number != MADE_UP}
-    notes = Notes(writer.constants, writer.steps, visible)
-    return import_graph(writer.proto(file.outputs), notes, runtime)
+    extras = Extras(writer.constants, writer.steps, visible)
+    return import_graph(writer.proto(file.outputs), extras, runtime)
 
 
 def _sorted(file: File) -> tuple[list[Operator], list[Tensor]]:
