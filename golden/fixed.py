@@ -7,12 +7,13 @@ products use floats where they fit the mantissa, because BLAS is far quicker tha
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from sqnet.golden import reference
-from sqnet.golden.floating import apply, convolve, window_max, window_sum
+from sqnet.golden.floating import STRIP_VALUES, apply, convolve, window_max, window_sum
 from sqnet.graph.formats import Format, Rounding
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import (
@@ -26,6 +27,7 @@ from sqnet.graph.ops import (
     Mul,
     Unfold,
     Upsample,
+    Window,
 )
 from sqnet.graph.quantised import Arithmetic, Layer, QuantGraph
 from sqnet.graph.requantise import Requantise
@@ -156,8 +158,8 @@ def finish(graph: Arithmetic, layer: Layer, totals: np.ndarray) -> np.ndarray:
     if layer.pre.bits > TABULATED_BITS or isinstance(activation.slope, tuple):
         return reference.activate(layer, codes.astype(np.int64), rounding)
     codes -= layer.pre.min
-    places = codes.astype(np.int32) if codes.dtype.kind == "f" else codes
-    return _tabulated(layer, rounding).take(places)
+    # No place is out of range, and numpy is quicker when it need not check.
+    return _tabulated(layer, rounding).take(codes.astype(np.intp, copy=False), mode="clip")
 
 
 def step(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -168,13 +170,19 @@ def step(graph: Arithmetic, layer: Layer, *inputs: np.ndarray) -> tuple[np.ndarr
 
 def trace(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndarray, np.ndarray]]:
     """Each layer in turn, with its total and its output as int64, for (n, H, W, C) input codes."""
-    for layer, sums, out in _steps(graph, codes):
-        yield layer, sums.astype(np.int64), out.astype(np.int64)
+    tensors = {INPUT: codes}
+    for layer in graph.nodes:
+        sums, tensors[layer.name] = step(graph, layer, *(tensors[name] for name in layer.inputs))
+        yield layer, sums.astype(np.int64), tensors[layer.name].astype(np.int64)
 
 
 def run(graph: QuantGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The decisions of the graph's kind, and the last tensor's int64 codes (samples, values)."""
-    totals, scores = next(rest for layer, *rest in _steps(graph, codes) if layer is graph.output)
+    tensors = {INPUT: codes}
+    for layers, kept in _stages(graph):
+        tensors |= _in_strips(graph, layers, tensors, kept)
+        tensors = {name: tensors[name] for name in kept}
+    totals, scores = step(graph, graph.output, *(tensors[name] for name in graph.output.inputs))
     deciding = totals
     if graph.output.requantise:
         deciding = _requantised(graph, graph.output, totals) if graph.output.activation else scores
@@ -184,13 +192,41 @@ def run(graph: QuantGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return decisions, scores.reshape(len(scores), -1).astype(np.int64)
 
 
-def _steps(graph: QuantGraph, codes: np.ndarray) -> Iterator[tuple[Layer, np.ndarray, np.ndarray]]:
-    tensors = {INPUT: codes}
-    last_use = {name: layer for layer in graph.nodes for name in layer.inputs}
-    for layer in graph.nodes:
-        sums, tensors[layer.name] = step(graph, layer, *(tensors[name] for name in layer.inputs))
-        yield layer, sums, tensors[layer.name]
-        tensors = {name: x for name, x in tensors.items() if last_use.get(name) is not layer}
+@lru_cache(maxsize=16)
+def _stages(graph: QuantGraph) -> list[tuple[list[Layer], set[str]]]:
+    """All layers but the last, in runs, each with the tensors that are still needed after it.
+
+    A run of several layers works on each pixel alone, in images of one size.
+    """
+
+    def pixels(layer: Layer) -> tuple[int, int] | Layer:
+        sizes = {graph.shapes[name][:2] for name in (layer.name, *layer.inputs)}
+        pointwise = isinstance(layer.op, Linear) and layer.op.window == Window()
+        pointwise |= isinstance(layer.op, Add | Mul | Copy)
+        return sizes.pop() if pointwise and len(sizes) == 1 else layer
+
+    stages, needed = [], set(graph.output.inputs)
+    for layers in reversed([list(run) for _, run in groupby(graph.nodes[:-1], pixels)]):
+        stages.append((layers, needed))
+        needed = needed.union(*(layer.inputs for layer in layers)) - {x.name for x in layers}
+    return stages[::-1]
+
+
+def _in_strips(
+    graph: QuantGraph, layers: list[Layer], tensors: dict[str, np.ndarray], kept: set[str]
+) -> dict[str, np.ndarray]:
+    """The ``kept`` results of a run, made a few rows at a time so that they stay in the cache."""
+    shape = max((graph.shapes[layer.name] for layer in layers), key=lambda shape: shape.size)
+    rows = max(STRIP_VALUES // (shape.width * shape.channels), 1)
+    cuts = [slice(y, y + rows) for y in range(0, shape.height, rows)]
+    strips: dict[str, list[np.ndarray]] = {x.name: [] for x in layers if x.name in kept}
+    for cut in cuts if len(layers) > 1 else [slice(None)]:
+        part = {name: x[:, cut] for name, x in tensors.items()}
+        for layer in layers:
+            part[layer.name] = step(graph, layer, *(part[name] for name in layer.inputs))[1]
+        for name, made in strips.items():
+            made.append(part[name])
+    return {name: x[0] if len(x) == 1 else np.concatenate(x, axis=1) for name, x in strips.items()}
 
 
 def _round(x: np.ndarray, exponent: int, fmt: Format, rounding: Rounding) -> np.ndarray:

@@ -208,6 +208,12 @@ def test_the_fast_model_equals_the_oracle(feature):
         assert_twins(random_quant_graph(seed, having={feature}), seed)
 
 
+def test_images_may_be_cut_into_strips(monkeypatch):
+    monkeypatch.setattr(fixed, "STRIP_VALUES", 1)
+    for seed in range(40):
+        assert_twins(random_quant_graph(seed, size="deep", form="image"), seed)
+
+
 @pytest.mark.regression
 @pytest.mark.parametrize("size", ["small", "deep", "wide"])
 def test_the_fast_model_equals_the_oracle_on_many_graphs(size):
