@@ -29,22 +29,22 @@ class EnginePlan:
 
     @property
     def weight_map(self) -> WeightMap | None:
-        path = self.machine.datapath
-        return None if path.constant else path.parameters.weight_map
+        pipeline = self.machine.pipeline
+        return None if pipeline.constant else pipeline.parameters.weight_map
 
     @property
     def lanes(self) -> dict[str, tuple[int, int]]:
         return {
             finish.layer.name: (stage.finisher.bench.pixels, stage.finisher.bench.channels)
-            for stage in self.machine.datapath.stages
+            for stage in self.machine.pipeline.stages
             for finish in stage.finisher.finishes
             if finish.layer and finish.layer.name in self.graph.shapes
         }
 
     @property
     def summary(self) -> dict[str, Any]:
-        path, lanes, busy = self.machine.datapath, self.machine.lanes, self.machine.utilisation
-        in_luts = (lanes.chains - path.array.hard_chains) * lanes.cells
+        pipeline, lanes, busy = self.machine.pipeline, self.machine.lanes, self.machine.utilisation
+        in_luts = (lanes.chains - pipeline.array.hard_chains) * lanes.cells
         notes = [f"{lanes.inputs} inputs x {lanes.outputs} outputs x {lanes.pixels} pixels"]
         if lanes.paired:
             notes.append("two products each")
@@ -56,11 +56,11 @@ class EnginePlan:
             "lut_multipliers": in_luts,
             "array": {"inputs": lanes.inputs, "outputs": lanes.outputs, "pixels": lanes.pixels},
             "tail_lanes": lanes.tail,
-            "passes": len(path.passes),
+            "passes": len(pipeline.passes),
             "products_per_dsp": lanes.weights_per_cell,
             "utilisation": round(busy, 4),
             "text": f"engine with {lanes.multipliers} multipliers ({', '.join(notes)}), "
-            f"{busy:.0%} busy, {'constant' if path.constant else 'reloadable'} weights",
+            f"{busy:.0%} busy, {'constant' if pipeline.constant else 'reloadable'} weights",
         }
 
     def build(self) -> Engine:

@@ -6,7 +6,7 @@ from sqnet.constraints.families import family
 from sqnet.hdl.engine.plan.fabric import Fabric
 from sqnet.hdl.engine.plan.lanes import Lanes
 from sqnet.hdl.engine.plan.lowering import Lowered
-from sqnet.hdl.engine.plan.machine import Datapath, Machine
+from sqnet.hdl.engine.plan.machine import Machine, Pipeline
 
 FAMILIES = ("xc7", "xcup", "ecp5", "ice40")
 
@@ -14,7 +14,7 @@ FAMILIES = ("xc7", "xcup", "ecp5", "ice40")
 def machine_of(graph, lanes, *, rows=1, family_name="xc7", price=150, constant=False, hard=None):
     fabric = Fabric(family(family_name), price)
     return Machine(
-        Datapath(Lowered(graph, lanes.inputs), lanes, fabric, constant, hard or {}), rows
+        Pipeline(Lowered(graph, lanes.inputs), lanes, fabric, constant, hard or {}), rows
     )
 
 
@@ -31,6 +31,6 @@ def random_machine(graph, seed):
         "price": float(rng.choice([0, 150])),
         "constant": bool(rng.random() < 0.25),
     }
-    sites = machine_of(graph, lanes, **options).datapath.sites
+    sites = machine_of(graph, lanes, **options).pipeline.sites
     hard = {site.name: int(rng.integers(site.copies + 1)) for site in sites if rng.random() < 0.3}
     return machine_of(graph, lanes, hard=hard, **options)

@@ -18,13 +18,14 @@ from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Add, Mul, Shape, Window
 from sqnet.hdl.engine.plan import ends
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY, Fabric, Ram
-from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import Lanes
 from sqnet.hdl.engine.plan.products import Product
 from sqnet.hdl.engine.plan.program import EMIT, FETCH, HALT, RUN, Job, Program
-from sqnet.hdl.engine.rtl import pipeline
 from sqnet.hdl.engine.rtl.array import Array
+from sqnet.hdl.engine.rtl.builder import Builder as Wires
+from sqnet.hdl.engine.rtl.builder import tag_layout
 from sqnet.hdl.engine.rtl.emitter import Decider, Emitter
 from sqnet.hdl.engine.rtl.finishing import Activator, Requantiser
 from sqnet.hdl.engine.rtl.intake import Intake
@@ -75,7 +76,7 @@ def through(block, tags, rows, *more):
 
 
 def layout(machine):
-    return pipeline.tag_layout(machine.datapath.scans)
+    return tag_layout(machine.pipeline.scans)
 
 
 def codes(rng, fmt, size):
@@ -109,7 +110,7 @@ def gated():
 )
 def test_a_product_is_exact_in_dsps_and_in_luts(a, b, hard):
     addend, out = Format(7, 0), Format(a.bits + b.bits + 2, 0)
-    plan, builder = Product("unit", a, b, addend, out, 1, hard, FABRIC), pipeline.Builder(FABRIC)
+    plan, builder = Product("unit", a, b, addend, out, 1, hard, FABRIC), Wires(FABRIC)
     ports = [Signal(shape_of(fmt)) for fmt in (a, b, addend)]
     result = builder.wire(product(builder, plan, 0, *ports), "result")
     rows = np.stack([codes(RNG(i), fmt, 512) for i, fmt in enumerate((a, b, addend))], 1).astype(
@@ -127,10 +128,10 @@ def test_a_product_is_exact_in_dsps_and_in_luts(a, b, hard):
 def test_the_requantiser_and_the_activator_finish_totals_as_golden_does(feature):
     graph = random_quant_graph(5, form="dense", having={feature}, without={"add", "mul", "concat"})
     machine, rng = machine_of(graph, Lanes(1, 1, 1, 1, paired=False)), RNG(0)
-    finisher, net = machine.datapath.stages[0].finisher, machine.datapath.net
+    finisher, net = machine.pipeline.stages[0].finisher, machine.pipeline.net
     tags, rows, wanted = [], [], []
     for mode, finish in enumerate(finisher.finishes):
-        channels = machine.datapath.passes[mode].shape.channels
+        channels = machine.pipeline.passes[mode].shape.channels
         totals = rng.integers(finish.least, finish.most + 1, (24, channels))
         totals = (totals >> np.arange(24)[:, None] // 2).clip(finish.least, finish.most)
         wanted += reference.finish(net, finish.layer, totals).ravel().tolist()
@@ -143,7 +144,7 @@ def test_the_requantiser_and_the_activator_finish_totals_as_golden_does(feature)
 
 
 def test_the_combiner_adds_multiplies_or_passes(gated):
-    path, rng = gated.datapath, RNG(0)
+    path, rng = gated.pipeline, RNG(0)
     block = Combiner(path.stages[1].former, layout(gated))
     for mode, work in enumerate(path.passes):
         own = codes(rng, work.head.out, (9, 4))
@@ -157,10 +158,10 @@ def test_the_combiner_adds_multiplies_or_passes(gated):
 
 
 def test_the_reducer_sums_the_pixels_of_the_image_and_no_others(gated):
-    block = Reducer(gated.datapath.stages[2].former, layout(gated))
+    block = Reducer(gated.pipeline.stages[2].former, layout(gated))
     mode = block.plan.fields["reduces"].index(1)
     # Rows, groups, cycles of a group, pixel lanes and channel lanes.
-    values = codes(RNG(0), gated.datapath.passes[mode].combine.out, (2, 2, 4, 2, 2))
+    values = codes(RNG(0), gated.pipeline.passes[mode].combine.out, (2, 2, 4, 2, 2))
     tags = [
         {
             "valid": int(beat < 2),
@@ -180,7 +181,7 @@ def test_the_reducer_sums_the_pixels_of_the_image_and_no_others(gated):
 def test_the_array_sums_a_tile(gated, paired, hard):
     machine, rng = machine_of(gated.graph, gated.lanes._replace(paired=paired), hard=hard), RNG(0)
     block, lanes, size = (
-        Array(machine.datapath.array, layout(machine)),
+        Array(machine.pipeline.array, layout(machine)),
         machine.lanes,
         2 if paired else 1,
     )
@@ -203,7 +204,7 @@ def test_the_array_sums_a_tile(gated, paired, hard):
 
 
 def test_the_parameters_give_each_step_its_weights(gated):
-    block = Parameters(gated.datapath.parameters, layout(gated))
+    block = Parameters(gated.pipeline.parameters, layout(gated))
     weight = gated.graph.nodes[0].op.weight[:, 0]
     feeds = [tagged(block.step, [{}, {"group_end": 1}] * 2)]
     for cell, ports in enumerate(block.weights):
@@ -241,7 +242,7 @@ def test_the_reader_gives_each_lane_its_window_with_padding(gated):
 
 def test_the_stores_give_back_what_the_tail_wrote(gated):
     block, first = (
-        Stores(gated.stores, layout(gated), gated.datapath.finished),
+        Stores(gated.stores, layout(gated), gated.pipeline.finished),
         gated.graph.nodes[0],
     )
     values, bits = codes(RNG(0), first.out, (2, 2, 2)), block.plan.main.long.bits
@@ -306,7 +307,9 @@ def test_the_emitter_sends_each_pixel_once_under_backpressure():
     assert taken.tolist() == [[pixel, int(i == 5)] for i, pixel in enumerate(pixels[:, :3].ravel())]
 
 
-JOBS = st.builds(Job, st.sampled_from(list(UNITS)), st.integers(1, 3), st.integers(0, 2))
+JOBS = st.tuples(st.sampled_from(list(UNITS)), st.integers(1, 3), st.integers(0, 2)).map(
+    lambda job: Job(*job)
+)
 
 
 def repeated(parts):

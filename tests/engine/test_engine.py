@@ -73,7 +73,7 @@ def test_padding_after_the_last_pixel_of_a_packed_input_is_zero():
 def test_rows_just_past_a_block_go_to_one_spare_block():
     graph = dense_chain([Format(16, 15)] * 2, 46)
     machine = machine_of(graph, Lanes(2, 4, 1, 2, paired=True))
-    bank = machine.datapath.parameters.banks[0]
+    bank = machine.pipeline.parameters.banks[0]
     assert (bank.rows, bank.columns[0].depth, bank.area.bram) == (552, 512, 2.5)
     check(EnginePlan(machine), only=["samples", "reloads"])
 
@@ -85,7 +85,7 @@ def test_short_weights_are_stored_at_their_own_length_beside_long_ones(short, co
     machine = machine_of(
         graph, Lanes(2, 4, 1, 2, paired=True), family_name="ice40", price=900, constant=constant
     )
-    assert [fmt.stored_bits for fmt in machine.datapath.parameters.stored_formats] == [
+    assert [fmt.stored_bits for fmt in machine.pipeline.parameters.stored_formats] == [
         12,
         short.stored_bits,
     ]

@@ -15,7 +15,7 @@ from networks import faa_cnn, quantised
 from random_graphs import random_quant_graph
 
 from sqnet.graph.network import INPUT
-from sqnet.hdl.engine.plan.finishing import LEAD
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div
 from sqnet.hdl.engine.plan.program import RUN
 from sqnet.hdl.engine.plan.reader import ADDRESS_AT
@@ -51,7 +51,7 @@ def beats_of(machine, shape):
 class Monitor:
     def __init__(self, machine, engine):
         self.machine, self.engine, self.checked = machine, engine, Counter()
-        self.scans, self.shapes = machine.datapath.scans, machine.datapath.net.shapes
+        self.scans, self.shapes = machine.pipeline.scans, machine.pipeline.net.shapes
         self.labels = defaultdict(dict)
         self.steps = [cycle(window_reads(machine, scan)) for scan in self.scans]
         self.made = [cycle(beats_of(machine, self.shapes[scan.work.result])) for scan in self.scans]
@@ -97,12 +97,12 @@ class Monitor:
         for row, column, word in next(self.steps[mode]):
             store, word = ("input", 0) if name == INPUT else ("main", word)
             self._expect(
-                ctx, store, f"bank{column % self.machine.datapath.banks}", (name, row, column, word)
+                ctx, store, f"bank{column % self.machine.pipeline.banks}", (name, row, column, word)
             )
 
     def _side_read(self, ctx, mode):
         name, (row, group, beat) = self.scans[mode].work.side, next(self.combined[mode])
-        if name and name not in self.machine.datapath.net.constants:
+        if name and name not in self.machine.pipeline.net.constants:
             shape = self.shapes[name]
             place = (row, group) if shape.pixels > 1 else (0, 0)
             self._expect(ctx, "side", "side", (name, *place, beat if shape.channels > 1 else 0))

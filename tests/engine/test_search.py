@@ -96,7 +96,7 @@ def test_cascades_are_planned_only_where_columns_hold_them():
         ZYNQ, dsp_columns=(7, 7, 7), resources=replace(ZYNQ.resources, dsp=21, lut=6_000)
     )
     machine = fitted(like_convolutions(3), part)
-    assert 0 < machine.datapath.array.hard_chains <= part.cascades(machine.lanes.cells)
+    assert 0 < machine.pipeline.array.hard_chains <= part.cascades(machine.lanes.cells)
 
 
 def test_a_model_too_large_for_the_part_names_the_resource_and_what_would_help():

@@ -18,7 +18,7 @@ def graph():
 
 @pytest.fixture(scope="module")
 def weight_map(graph):
-    return machine_of(graph, Lanes(4, 2, 1, 2, paired=True)).datapath.parameters.weight_map
+    return machine_of(graph, Lanes(4, 2, 1, 2, paired=True)).pipeline.parameters.weight_map
 
 
 def with_layer(graph, old, **changes):

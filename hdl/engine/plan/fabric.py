@@ -61,10 +61,6 @@ class Fabric:
     def wide_luts(self) -> bool:
         return self.family.lut_inputs >= 6
 
-    @property
-    def two_port_depth(self) -> int:
-        return 0 if self.family.flow == "ice40" else 1024
-
     def mux(self, ways: int) -> float:
         """LUTs for each bit. One of six inputs chooses among four, and three of four inputs do."""
         if ways < 2:
@@ -114,7 +110,7 @@ class Fabric:
         Synthesis takes the fewest blocks, whatever muxes join them. More depth can avoid those.
         """
         blocks = self.family.block_ram
-        shapes = [s for s in blocks.shapes if read_ports == 1 or s.depth >= self.two_port_depth]
+        shapes = [s for s in blocks.shapes if read_ports == 1 or s.depth >= blocks.two_port_depth]
         options = []
         for declared in sorted({depth, *(s.depth * ceil_div(depth, s.depth) for s in shapes)}):
             cost, stacked = _cheapest(shapes, declared, width)
@@ -205,7 +201,7 @@ class Table:
         in_luts = 1, None, logic(fabric.rom_luts(self.planes[0]), width * READ_LATENCY)
         alone = 1, *fabric.in_blocks(len(self.codes), width)
         single = min(in_luts, alone, key=lambda copy: fabric.price(copy[2]))
-        if self.readers > 1 and fabric.two_port_depth:
+        if self.readers > 1 and fabric.family.block_ram.two_port_depth:
             shared = 2, *fabric.in_blocks(len(self.codes), width, read_ports=2)
             if fabric.price(shared[2]) < 2 * fabric.price(single[2]):
                 return [*[shared] * (self.readers // 2), *[single] * (self.readers % 2)]

@@ -1,345 +1,37 @@
-"""From totals to codes, for whichever pass is running: a requantiser and an activation unit.
-
-Each exists once for each lane, holds only what some pass needs, and takes its constants from
-tables.
-"""
+"""The activator, and the finisher that joins it to a requantiser to make codes of totals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, assert_never
 
 import numpy as np
 
 from sqnet.constraints.area import Area
 from sqnet.graph import tables
-from sqnet.graph.formats import MAX_EXACT_BITS, Format, Rounding
-from sqnet.graph.quantised import Layer
+from sqnet.graph.formats import Format, Rounding
 from sqnet.graph.requantise import Requantise
+from sqnet.hdl.engine.plan.bench import Bench, ChannelTable, numbered
 from sqnet.hdl.engine.plan.fabric import (
     READ_LATENCY,
-    Fabric,
     Fields,
     Table,
     holding,
     logic,
-    signed_bits,
     starts,
     total,
-    union,
 )
-from sqnet.hdl.engine.plan.lanes import ceil_div, index_bits
+from sqnet.hdl.engine.plan.lanes import index_bits
+from sqnet.hdl.engine.plan.lowering import unchanged
 from sqnet.hdl.engine.plan.passes import Finish
-from sqnet.hdl.engine.plan.products import HardCopies, Product
-
-#: A beat's tag runs this far ahead of its values: time to find a row of constants and to read it.
-LEAD = 2 + READ_LATENCY
-
-T = TypeVar("T")
-
-
-class Bench(NamedTuple):
-    """Where a block of the tail stands: ``channels`` × ``pixels`` lanes in a ``fabric``."""
-
-    name: str
-    channels: int
-    pixels: int
-    fabric: Fabric
-    hard: HardCopies
-
-    @property
-    def lanes(self) -> int:
-        return self.channels * self.pixels
-
-    def within(self, part: str) -> "Bench":
-        return self._replace(name=f"{self.name}_{part}")
-
-    def product(self, a: Format, b: Format, addend: Format | None, out: Format) -> Product:
-        return Product.of(self.name, (a, b, addend), out, self.lanes, self.hard, self.fabric)
-
-
-def numbered(items: Sequence[T]) -> tuple[list[T], list[int]]:
-    """The different ``items``, and the place of each item among those."""
-    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
-    return list(places), [places[item] for item in items]
-
-
-@dataclass(frozen=True, eq=False)
-class ChannelTable:
-    """Named constants. Each pass has ``values`` (channels, names), or one row for all channels."""
-
-    names: Sequence[str]
-    values: Sequence[np.ndarray]
-    bench: Bench
-
-    @property
-    def per_channel(self) -> bool:
-        return any(len(rows) > 1 for rows in self.values)
-
-    @cached_property
-    def table(self) -> Table:
-        """A row for each beat. Lanes past the last channel repeat it."""
-        lanes, beats = self.bench.channels, []
-        for rows in self.values:
-            padded = np.pad(rows, ((0, -len(rows) % lanes), (0, 0)), "edge")
-            beats.append(padded.reshape(-1, lanes * len(self.names)))
-        return Table(np.concatenate(beats), self.bench.fabric)
-
-    @cached_property
-    def fields(self) -> Fields:
-        if not self.per_channel:
-            columns = np.concatenate(self.values).T.tolist()
-            return dict(zip(self.names, columns, strict=True))
-        counts = [ceil_div(len(rows), self.bench.channels) for rows in self.values]
-        return {
-            "first_row": starts(counts),
-            "per_channel": [int(count > 1) for count in counts],
-        }
-
-    def format(self, name: str) -> Format:
-        column = np.concatenate([rows[:, self.names.index(name)] for rows in self.values])
-        return holding((column.min(), column.max()))
-
-    @property
-    def area(self) -> Area:
-        area = self.bench.fabric.descriptors(self.fields)
-        if not self.per_channel:
-            return area
-        address = index_bits(len(self.table.codes))
-        return area + self.table.area + logic(address, address)
-
-
-class Rule(NamedTuple):
-    """A `Requantise`, with as much as can be moved into its first addition and its offsets."""
-
-    addend: int
-    #: (channels or 1, 4): multiplier, offset, offset below zero, shift.
-    constants: np.ndarray
-    zero: int
-    low: int
-    high: int
-    ties_to_even: bool
-
-    @classmethod
-    def of(cls, rule: Requantise) -> "Rule":
-        constants = np.stack(np.broadcast_arrays(rule.multiplier, *rule.offsets, rule.shift), 1)
-        constants, addend, zero = constants.astype(np.int64), rule.bias, rule.zero
-        shifts = constants[:, 3]
-        exact = shifts.min() >= 0 and shifts.max() + abs(zero).bit_length() < MAX_EXACT_BITS
-        if exact and not rule.ties_to_even:
-            constants[:, 1:3] += zero << shifts[:, None]
-            zero = 0
-        if (constants == constants[0]).all():
-            constants = constants[:1]
-        offsets = constants[:, 1:3]
-        if (constants[:, 0] == 1).all() and offsets.min() == offsets.max():
-            addend += int(offsets[0, 0])
-            constants[:, 1:3] = 0
-        return cls(addend, constants, zero, rule.low, rule.high, rule.ties_to_even)
-
-    @property
-    def box(self) -> Format:
-        """The least format that holds a result before its zero point is added."""
-        low, high = self.low - self.zero, self.high - self.zero
-        return Format.holding(low, high, 0)
-
-    def products(self, totals: Sequence[int]) -> np.ndarray:
-        """(channels, totals), as Python's integers."""
-        multiplier, above, below, _ = self.constants.astype(object).T
-        return np.stack([t * multiplier + (below if t < 0 else above) for t in totals], axis=1)
-
-    def saturates_beyond(self, bits: int) -> bool:
-        """Whether saturating totals to ``bits`` signed bits changes no result."""
-        ends = self.products([-(1 << (bits - 1)), (1 << (bits - 1)) - 1])
-        shifts = self.constants[:, 3:].astype(object)
-        codes = ((ends << np.maximum(-shifts, 0)) >> np.maximum(shifts, 0)) + self.zero
-        rising = (codes[:, 0] < self.low) & (codes[:, 1] > self.high)
-        falling = (codes[:, 0] > self.high) & (codes[:, 1] < self.low)
-        multiplier = self.constants[:, 0]
-        return bool(np.where(multiplier > 0, rising, falling | (multiplier == 0)).all())
-
-
-@dataclass(frozen=True, eq=False)
-class Requantiser:
-    """Add, saturate, multiply, shift, add the zero point and clip, by each pass's rule."""
-
-    finishes: Sequence[Finish]
-    bench: Bench
-    #: Whether each rule's addend comes already added, as part of a bias.
-    added: bool = False
-
-    @cached_property
-    def rules(self) -> list[Rule]:
-        return [Rule.of(finish.rule) for finish in self.finishes]
-
-    @cached_property
-    def ranges(self) -> list[tuple[int, int]]:
-        """Of totals with their addends."""
-        pairs = zip(self.finishes, self.rules, strict=True)
-        return [(finish.least + rule.addend, finish.most + rule.addend) for finish, rule in pairs]
-
-    @cached_property
-    def sum(self) -> Format:
-        return holding(end for ends in self.ranges for end in ends)
-
-    @cached_property
-    def input(self) -> Format:
-        if self.added:
-            return self.sum
-        return holding(end for finish in self.finishes for end in (finish.least, finish.most))
-
-    @cached_property
-    def out(self) -> Format:
-        return holding(end for rule in self.rules for end in (rule.low, rule.high))
-
-    @property
-    def adds(self) -> bool:
-        return not self.added and any(rule.addend for rule in self.rules)
-
-    @cached_property
-    def multiplies(self) -> bool:
-        return any((rule.constants[:, 0] != 1).any() for rule in self.rules)
-
-    @cached_property
-    def has_offsets(self) -> bool:
-        return any(rule.constants[:, 1:3].any() for rule in self.rules)
-
-    @cached_property
-    def live(self) -> Format:
-        """What reaches the multiplier. Totals beyond it give the same result as its ends."""
-        if not self.multiplies:
-            return self.sum
-        bits = 2
-        for rule, ends in zip(self.rules, self.ranges, strict=True):
-            while bits < signed_bits(holding(ends)) and not rule.saturates_beyond(bits):
-                bits += 1
-        return Format(bits, 0) if bits < self.sum.bits else self.sum
-
-    @cached_property
-    def scaled(self) -> Format:
-        return holding(end for ends in self._scaled_ranges for end in ends)
-
-    @cached_property
-    def shifts(self) -> list[tuple[int, bool]]:
-        """Each different shift, with whether its ties go to even."""
-        return sorted({key for rule in self.rules for key in self._shift_keys(rule)})
-
-    @cached_property
-    def tops(self) -> list[int]:
-        """Each different bit of a product from which all must equal its sign, or it saturates."""
-        return sorted({top for mode in range(len(self.rules)) for top in self._tops(mode)})
-
-    @cached_property
-    def scaling(self) -> ChannelTable:
-        values = [rule.constants[:, :3] for rule in self.rules]
-        return ChannelTable(("multiplier", "offset", "offset_below"), values, self.bench)
-
-    @cached_property
-    def shifting(self) -> ChannelTable:
-        values = []
-        for mode, rule in enumerate(self.rules):
-            shifts = [self.shifts.index(key) for key in self._shift_keys(rule)]
-            rows = np.stack([shifts, np.searchsorted(self.tops, self._tops(mode))], axis=1)
-            values.append(rows[:1] if (rows == rows[0]).all() else rows)
-        return ChannelTable(("shift", "top"), values, self.bench)
-
-    @cached_property
-    def product(self) -> Product | None:
-        if not self.multiplies:
-            return None
-        offset = union(map(self.scaling.format, ("offset", "offset_below")))
-        multiplier = self.scaling.format("multiplier")
-        addend = offset if self.has_offsets else None
-        return self.bench.product(self.live, multiplier, addend, self.scaled)
-
-    @cached_property
-    def shifted(self) -> Format:
-        return union(rule.box for rule in self.rules)
-
-    @cached_property
-    def clips(self) -> bool:
-        """Whether any rule needs more than saturation to a power of two."""
-        return any(
-            rule.zero or rule.ties_to_even or (rule.low, rule.high) != (rule.box.min, rule.box.max)
-            for rule in self.rules
-        )
-
-    @cached_property
-    def fields(self) -> Fields:
-        return {
-            "addend": [rule.addend if self.adds else 0 for rule in self.rules],
-            "zero": [rule.zero for rule in self.rules],
-            "low": [rule.low for rule in self.rules],
-            "high": [rule.high for rule in self.rules],
-            "unsigned": [int(not rule.box.signed) for rule in self.rules],
-        }
-
-    @property
-    def scale_at(self) -> int:
-        """The stage at which totals are ready to multiply."""
-        return sum((self.adds, self.live != self.sum))
-
-    @property
-    def shift_at(self) -> int:
-        if self.product:
-            return self.scale_at + self.product.latency
-        return self.scale_at + (1 if self.has_offsets else 0)
-
-    @property
-    def latency(self) -> int:
-        return self.shift_at + (4 if self.clips else 2)
-
-    @property
-    def products(self) -> list[Product]:
-        return [self.product] if self.product else []
-
-    @cached_property
-    def area(self) -> Area:
-        fabric, narrow = self.bench.fabric, self.shifted.bits
-        tested = max(self.scaled.bits - self.tops[0], 0)
-        luts = narrow * fabric.mux(len(self.shifts)) + fabric.gate(tested) + len(self.tops)
-        luts += fabric.mux(len(self.tops)) + self.out.bits * (1 if fabric.wide_luts else 2)
-        ffs = narrow + len(self.tops) + self.out.bits
-        if self.adds:
-            luts, ffs = luts + self.sum.bits, ffs + self.sum.bits
-        if self.live != self.sum:
-            luts, ffs = luts + self.live.bits + 3, ffs + self.live.bits
-        if self.has_offsets:
-            luts += self.scaling.format("offset").bits * (0.5 if self.multiplies else 2)
-        if self.clips:
-            luts, ffs = luts + 3 * narrow, ffs + 2 * narrow
-        if any(even for _, even in self.shifts):
-            luts += fabric.gate(self.shifts[-1][0]) + 2 * len(self.shifts)
-        shared = fabric.descriptors(self.fields) + self.scaling.area + self.shifting.area
-        return logic(luts, ffs) * self.bench.lanes + shared + total(p.area for p in self.products)
-
-    @staticmethod
-    def _shift_keys(rule: Rule) -> list[tuple[int, bool]]:
-        return [(shift, rule.ties_to_even and shift > 0) for shift in rule.constants[:, 3].tolist()]
-
-    @cached_property
-    def _scaled_ranges(self) -> list[tuple[int, int]]:
-        ranges = []
-        for rule, (least, most) in zip(self.rules, self.ranges, strict=True):
-            totals = [min(max(t, least), most) for t in (least, -1, 0, most)]
-            products = rule.products([min(max(t, self.live.min), self.live.max) for t in totals])
-            ranges.append((products.min(), products.max()))
-        return ranges
-
-    def _tops(self, mode: int) -> list[int]:
-        rule = self.rules[mode]
-        tops = rule.constants[:, 3] + signed_bits(rule.box) - 1
-        never = signed_bits(self.scaled) - 1
-        # Below zero, even a product of −1 is too large.
-        needed = signed_bits(holding(self._scaled_ranges[mode])) - 1
-        return np.where(tops >= needed, never, tops.clip(-1)).tolist()
+from sqnet.hdl.engine.plan.products import Product
+from sqnet.hdl.engine.plan.requantiser import Requantiser
 
 
 class Function(NamedTuple):
     """An activation as ``a * b + c`` of its argument, which is then narrowed."""
 
-    #: The activation's, or "table" for all that have one, or "none".
-    kind: str
+    kind: Literal["none", "table", "leaky_relu", "sqish", "logsqnl"]
     #: The codes that reach it.
     low: int
     high: int
@@ -358,20 +50,27 @@ class Function(NamedTuple):
         def within(least: int, most: int) -> tuple[int, int]:
             return min(max(low, least), most), min(max(high, least), most)
 
-        kind, frac = layer.activation.kind, layer.pre.frac
-        if layer.table:
-            domain = layer.table.domain
-            return cls("table", *within(domain.min, domain.max), table=layer.table)
-        if kind == "leaky_relu":
-            return cls(kind, low, high, frac=tables.leaky_slope(layer.activation.slope)[1])
-        # With a step of 2 or more, Sqish is 0 at every code below zero, and LogSQNL has three
-        # values.
+        frac = layer.pre.frac
+        # The code for 2. With a step of 2 or more, Sqish is 0 at every code below zero, and
+        # LogSQNL has three values.
         two = 2 << frac if frac >= 0 else 0
-        if kind == "sqish":
-            return cls(kind, *within(-two, layer.pre.max), max(-frac, 0), max(frac, 0))
-        assert kind == "logsqnl"
-        reach = max(two, 1)
-        return cls(kind, *within(-reach, reach), 1 if frac < 0 else 0, max(frac, 0))
+        match layer.activation.kind:
+            case "sigmoid" | "tanh" | "curve":
+                assert layer.table
+                domain = layer.table.domain
+                return cls("table", *within(domain.min, domain.max), table=layer.table)
+            case "leaky_relu":
+                slope_frac = tables.leaky_slope(layer.activation.slope)[1]
+                return cls("leaky_relu", low, high, frac=slope_frac)
+            case "sqish":
+                return cls("sqish", *within(-two, layer.pre.max), max(-frac, 0), max(frac, 0))
+            case "logsqnl":
+                reach = max(two, 1)
+                return cls("logsqnl", *within(-reach, reach), 1 if frac < 0 else 0, max(frac, 0))
+            case "relu" | "step":
+                raise AssertionError("these read the total itself")
+            case kind:
+                assert_never(kind)
 
     @property
     def multiplies(self) -> bool:
@@ -380,30 +79,45 @@ class Function(NamedTuple):
     def operands(self, slope: Format) -> list[tuple[int, int]]:
         """The ranges of ``a``, ``b`` and ``c``."""
         z, one = (self.low << self.lift, self.high << self.lift), 1 << self.frac
-        if self.table:
-            values = self.table.values << (self.table.drop if self.multiplies else 0)
-            c = int(values.min()), int(values.max())
-            if self.table.slopes is None:
-                return [(0, 0), (0, 0), c]
-            slopes = int(self.table.slopes.min()), int(self.table.slopes.max())
-            return [slopes, (0, (1 << self.table.drop) - 1), c]
-        return {
-            "none": [(0, 0), (0, 0), z],
-            "leaky_relu": [z, (min(slope.min, 0), max(slope.max, one)), (0, 0)],
-            "sqish": [z, (0, 32 * one + max(z[1], 0)), (0, 0)],
-            "logsqnl": [z, (0, 4 * one), (0, 4 * one * one)],
-        }[self.kind]
+        match self.kind:
+            case "none":
+                return [(0, 0), (0, 0), z]
+            case "table":
+                assert self.table
+                values, slopes, drop = self.table.values, self.table.slopes, self.table.drop
+                if slopes is None:
+                    return [(0, 0), (0, 0), _ends(values)]
+                return [_ends(slopes), (0, (1 << drop) - 1), _ends(values << drop)]
+            case "leaky_relu":
+                return [z, (min(slope.min, 0), max(slope.max, one)), (0, 0)]
+            case "sqish":  # z·(32 + z)/32 above zero, and z·(32 + 16z)/32 below
+                return [z, (0, 32 * one + max(z[1], 0)), (0, 0)]
+            case "logsqnl":  # (z·(4 − |z|) + 4)/8
+                return [z, (0, 4 * one), (0, 4 * one * one)]
+            case kind:
+                assert_never(kind)
 
-    def narrowing(self, layer: Layer, rounding: Rounding) -> Requantise:
-        assert layer.pre
-        if self.table:
-            return Requantise.narrowing(self.table.frac, layer.out, "nearest")
-        frac = {
-            "leaky_relu": layer.pre.frac + self.frac,
-            "sqish": 2 * self.frac + 5,
-            "logsqnl": 2 * self.frac + 3,
-        }[self.kind]
-        return Requantise.narrowing(frac, layer.out, rounding)
+    def narrowing(self, finish: Finish, rounding: Rounding) -> Requantise:
+        """From ``a * b + c`` to the output."""
+        match self.kind:
+            case "none":
+                return unchanged(finish.out)
+            case "table":
+                assert self.table
+                return Requantise.narrowing(self.table.frac, finish.out, "nearest")
+            case "leaky_relu":
+                assert finish.layer and finish.layer.pre
+                return Requantise.narrowing(finish.layer.pre.frac + self.frac, finish.out, rounding)
+            case "sqish":
+                return Requantise.narrowing(2 * self.frac + 5, finish.out, rounding)
+            case "logsqnl":
+                return Requantise.narrowing(2 * self.frac + 3, finish.out, rounding)
+            case kind:
+                assert_never(kind)
+
+
+def _ends(codes: np.ndarray) -> tuple[int, int]:
+    return int(codes.min()), int(codes.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -485,11 +199,8 @@ class Activator:
             self.finishes, self.of_pass, self._ranges, strict=True
         ):
             corners = [x * y for x in a for y in b]
-            last = Finish.passing(finish.out)
-            if function.kind != "none":
-                assert finish.layer
-                last = replace(last, rule=function.narrowing(finish.layer, self.rounding))
-            finishes.append(replace(last, least=min(corners) + c[0], most=max(corners) + c[1]))
+            rule = function.narrowing(finish, self.rounding)
+            finishes.append(Finish(min(corners) + c[0], max(corners) + c[1], rule, finish.out))
         return Requantiser(finishes, self.bench.within("narrow"))
 
     @cached_property
@@ -519,7 +230,7 @@ class Activator:
     def area(self) -> Area:
         fabric, (a, b, c) = self.bench.fabric, self.operands
         kinds = [function.kind for function in self.functions]
-        multiplying = sum(function.multiplies for function in self.functions)
+        multiplying = len([function for function in self.functions if function.multiplies])
         lane = logic(c.bits * fabric.mux(len(set(kinds))), c.bits)
         lane += fabric.delay(self.input.bits, self.operands_at)
         if multiplying:

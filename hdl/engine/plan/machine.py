@@ -13,9 +13,10 @@ from sqnet.graph.ops import MaxPool
 from sqnet.graph.outputs import Classes, Values
 from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.hdl.engine.plan.array import Array
+from sqnet.hdl.engine.plan.bench import Bench
 from sqnet.hdl.engine.plan.ends import Decider, Emitter, Intake, Packing
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY, Fabric, holding, logic, total, union
-from sqnet.hdl.engine.plan.finishing import Bench, Finisher
+from sqnet.hdl.engine.plan.finishing import Finisher
 from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div, index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.parameters import Parameters
@@ -58,7 +59,7 @@ class Decided(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Datapath:
+class Pipeline:
     """The blocks that do not depend on the schedule."""
 
     net: Lowered
@@ -202,55 +203,67 @@ class Datapath:
 
 @dataclass(frozen=True, eq=False)
 class Machine:
-    datapath: Datapath
+    pipeline: Pipeline
     #: The length of a job. It may be a fraction of a row.
     job_rows: float
 
     @property
     def graph(self) -> QuantGraph:
-        return self.datapath.net.graph
+        return self.pipeline.net.graph
 
     @property
     def lanes(self) -> Lanes:
-        return self.datapath.lanes
+        return self.pipeline.lanes
 
     @cached_property
     def packing(self) -> Packing:
-        return Packing(self.graph.input_shape, self.datapath.net.packing)
+        return Packing(self.graph.input_shape, self.pipeline.net.packing)
 
     @cached_property
     def schedule(self) -> Schedule:
-        path = self.datapath
+        pipeline = self.pipeline
         arrivals = self.packing.arrivals
         return Schedule(
-            path.scans, path.net.shapes, path.banks, arrivals, path.delays, self.job_rows
+            pipeline.scans,
+            pipeline.net.shapes,
+            pipeline.banks,
+            arrivals,
+            pipeline.delays,
+            self.job_rows,
         )
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.schedule.jobs, self.datapath.fabric)
+        return Program(self.schedule.jobs, self.pipeline.fabric)
 
     @cached_property
     def stores(self) -> Stores:
-        path = self.datapath
-        return Stores(path.net, path.scans, path.lanes, path.banks, self.schedule, path.fabric)
+        pipeline = self.pipeline
+        return Stores(
+            pipeline.net,
+            pipeline.scans,
+            pipeline.lanes,
+            pipeline.banks,
+            self.schedule,
+            pipeline.fabric,
+        )
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.stores, self.datapath.operand, self.program.longest(RUN))
+        return Reader(self.stores, self.pipeline.operand, self.program.longest(RUN))
 
     @cached_property
     def intake(self) -> Intake:
         fmt, longest = self.graph.input_format, self.program.longest(FETCH)
-        return Intake(self.packing, fmt, self.datapath.banks, self.stores.input, longest)
+        return Intake(self.packing, fmt, self.pipeline.banks, self.stores.input, longest)
 
     @cached_property
     def emitter(self) -> Emitter:
-        graph, path = self.graph, self.datapath
+        graph, pipeline = self.graph, self.pipeline
         places = self.schedule.rings["output", graph.output.name].places
         longest = self.program.longest(EMIT)
         return Emitter(
-            graph.output_shape, graph.output.out, self.lanes, places, longest, path.fabric
+            graph.output_shape, graph.output.out, self.lanes, places, longest, pipeline.fabric
         )
 
     @cached_property
@@ -262,7 +275,7 @@ class Machine:
     @cached_property
     def areas(self) -> dict[str, Area]:
         """Block by block."""
-        return self.datapath.areas | {
+        return self.pipeline.areas | {
             "sequencer": self.program.area,
             "intake": self.intake.area,
             "reader": self.reader.area,

@@ -15,8 +15,8 @@ from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import Linear
 from sqnet.graph.weight_map import WeightMap, pack, paired_products
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.fabric import Fabric, Fields, Ram, Table, logic, starts, total, union
-from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import Lanes, index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.scan import Scan

@@ -18,7 +18,7 @@ from sqnet.hdl.engine.plan.ends import Packing
 from sqnet.hdl.engine.plan.fabric import Fabric
 from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div
 from sqnet.hdl.engine.plan.lowering import Lowered
-from sqnet.hdl.engine.plan.machine import Datapath, Machine
+from sqnet.hdl.engine.plan.machine import Machine, Pipeline
 from sqnet.hdl.engine.plan.passes import passes_of
 from sqnet.hdl.engine.plan.products import Multiplier, Site, assign_dsps
 from sqnet.hdl.engine.plan.scan import Scan
@@ -61,10 +61,10 @@ def fastest(graph: QuantGraph, part: Part, multipliers: int, *, constant: bool) 
     lanes, spare_dsps = search.first(within, TIE).lanes, multipliers // MULTIPLIERS_PER_SPARE_DSP
     if machine := search.fit(lanes, spare_dsps=spare_dsps):
         return machine
-    path = search.datapath(lanes, search.prices[0], spare_dsps)
-    if path.area.lut > search.room.lut:  # It is for a larger part, which has the DSPs.
-        path = replace(path, hard={})
-    return search.best(search.machines(path, lambda machine: True))
+    pipeline = search.pipeline(lanes, search.prices[0], spare_dsps)
+    if pipeline.area.lut > search.room.lut:  # It is for a larger part, which has the DSPs.
+        pipeline = replace(pipeline, hard={})
+    return search.best(search.machines(pipeline, lambda machine: True))
 
 
 def fastest_within(graph: QuantGraph, part: Part, room: Area, *, constant: bool) -> Machine:
@@ -144,8 +144,8 @@ class _Search:
         lanes = Lanes(1, 1, 1, 1, paired=False)
         if machine := self.fit(lanes):
             return machine
-        path = self.datapath(lanes, self.prices[0])
-        least = min(self.machines(path, self._fits), key=self.machine_size)
+        pipeline = self.pipeline(lanes, self.prices[0])
+        least = min(self.machines(pipeline, self._fits), key=self.machine_size)
         overflows = least.area.overflows(self.room)
         raise InputError(
             f"even with one multiplier the design needs {', '.join(overflows)} on the "
@@ -158,10 +158,10 @@ class _Search:
         usual, sparing_blocks, sparing_luts = self.prices
         price = usual
         while True:
-            path = self.datapath(lanes, price, spare_dsps)
-            needed = path.area
+            pipeline = self.pipeline(lanes, price, spare_dsps)
+            needed = pipeline.area
             if not needed.overflows(self.room):
-                machines = self.machines(path, self._fits, deadline)
+                machines = self.machines(pipeline, self._fits, deadline)
                 if fitting := list(filter(self._fits, machines)):
                     return self.best(fitting, deadline)
                 needed = min(machines, key=self.machine_size).area
@@ -170,12 +170,12 @@ class _Search:
                 return None
             price = sparing_blocks if blocks_short else sparing_luts
 
-    def datapath(self, lanes: Lanes, price: float, spare_dsps: int | None = None) -> Datapath:
+    def pipeline(self, lanes: Lanes, price: float, spare_dsps: int | None = None) -> Pipeline:
         """``spare_dsps`` limits those for the tail's small products."""
-        path = Datapath(
+        pipeline = Pipeline(
             self.lowered(lanes.inputs), lanes, Fabric(self.part.family, price), self.constant
         )
-        sites = path.sites
+        sites = pipeline.sites
         if spare_dsps is not None:
             small = [site for site in sites[1:] if site.luts_saved < SMALL_PRODUCT_LUTS]
             allowed = assign_dsps(small, self.part, max(spare_dsps, 1))
@@ -183,17 +183,17 @@ class _Search:
         if not self._cells_suit_luts(lanes.paired):
             sites[0] = sites[0]._replace(luts_saved=self.room.lut)
         hard = assign_dsps(sites, self.part, self.room.dsp)
-        if all(hard[site.name] == site.copies or not site.luts_saved for site in path.sites):
-            return path
-        return replace(path, hard=hard)
+        if all(hard[site.name] == site.copies or not site.luts_saved for site in pipeline.sites):
+            return pipeline
+        return replace(pipeline, hard=hard)
 
     def machines(
-        self, path: Datapath, will_do: Callable[[Machine], bool], deadline: int = 0
+        self, pipeline: Pipeline, will_do: Callable[[Machine], bool], deadline: int = 0
     ) -> list[Machine]:
         """With ever shorter jobs, until these cost cycles and a longer one ``will_do``."""
         tried: list[Machine] = []
-        for rows in _job_lengths(path.scans):
-            machine = Machine(path, rows)
+        for rows in _job_lengths(pipeline.scans):
+            machine = Machine(pipeline, rows)
             cycles = [other.timing.latency_cycles for other in tried if will_do(other)]
             latency = machine.timing.latency_cycles
             too_slow = cycles and latency > max(min(cycles) * TIE, deadline)
@@ -254,13 +254,13 @@ class _Search:
         return Sketch(lanes, cycles, luts, dsps)
 
     def _sample_of(self, paired: bool) -> tuple[float, float, int, list[Site]]:
-        """From two small datapaths: the LUTs of a cell and of a lane of the tail, and the sites."""
+        """From two small pipelines: the LUTs of a cell and of a lane of the tail, and the sites."""
         fabric = Fabric(self.part.family, self.prices[0])
         one, two = (
-            Datapath(self.lowered(2), Lanes(2, 2, pixels, 1, paired), fabric, self.constant)
+            Pipeline(self.lowered(2), Lanes(2, 2, pixels, 1, paired), fabric, self.constant)
             for pixels in (1, 2)
         )
-        tails = [sum(stage.area.lut for stage in path.stages) for path in (one, two)]
+        tails = [sum(stage.area.lut for stage in pipeline.stages) for pipeline in (one, two)]
         sites = [one.array.cell_site, *one.sites[1:]]
         sites.sort(key=lambda site: -site.luts_saved / (site.cascades * site.length))
         drain = 3 * one.array.total.bits

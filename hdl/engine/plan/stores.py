@@ -248,8 +248,8 @@ class Stores:
     def _side_reader_area(self) -> Area:
         assert self.side
         fields = self.side_read_fields
-        spreads = any(fields["one_pixel"]) + any(fields["one_channel"])
-        spreading = logic(self.side.width * self.fabric.mux(1 << spreads))
+        spreads = [name for name in ("one_pixel", "one_channel") if any(fields[name])]
+        spreading = logic(self.side.width * self.fabric.mux(1 << len(spreads)))
         return self.fabric.descriptors(fields) + self._side_address_area + spreading
 
     @property

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import MaxPool, Mul
+from sqnet.hdl.engine.plan.bench import Bench, numbered
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY, Fields, Ram, holding, logic, starts, total
-from sqnet.hdl.engine.plan.finishing import Bench, numbered
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.passes import Pass

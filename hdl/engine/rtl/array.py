@@ -7,9 +7,9 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from sqnet.hdl.engine.plan import array as plan
-from sqnet.hdl.engine.plan.finishing import LEAD
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.rtl.block import Lanewise
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, when
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, choose, when
 from sqnet.hdl.engine.rtl.products import multiply
 from sqnet.hdl.engine.rtl.tail import pooled
 from sqnet.hdl.lib.words import shape_of
@@ -112,7 +112,7 @@ class Array(Lanewise[plan.Array]):
         return Tags(b, tag, stage + 1, spec.fields), b.delay(slot, spec.done_at - stage, "slot")
 
     def _registered_weights(self, b: Builder) -> list[list[Value]]:
-        """At stage 1, for the DSPs' own input registers. Odd ones are added before that stage."""
+        """At stage 1, for the DSPs' own input registers."""
         return [
             [b.register(weight, f"weight{cell}_{index}") for index, weight in enumerate(bank)]
             for cell, bank in enumerate(self.weights)

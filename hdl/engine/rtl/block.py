@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Member, Out
 
 from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.fabric import Fabric, Fields
-from sqnet.hdl.engine.plan.finishing import LEAD
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags
+from sqnet.hdl.engine.rtl.builder import Builder, Tags
 from sqnet.hdl.lib.words import shape_of
 
 

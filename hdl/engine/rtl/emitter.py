@@ -10,9 +10,9 @@ from sqnet.hdl.engine.plan import ends as plan
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.lanes import ceil_div, index_bits
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.builder import Builder, choose
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, choose
 from sqnet.hdl.lib.words import shape_of
 
 

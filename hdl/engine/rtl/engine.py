@@ -9,15 +9,15 @@ from amaranth.lib import wiring
 from sqnet.graph.interface import Ports
 from sqnet.hdl.core import Core
 from sqnet.hdl.engine.plan import tail as planned
-from sqnet.hdl.engine.plan.finishing import LEAD
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.machine import Machine, Stage
 from sqnet.hdl.engine.rtl.array import Array
 from sqnet.hdl.engine.rtl.block import Lanewise
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, joined, tag_layout
 from sqnet.hdl.engine.rtl.emitter import Decider, Emitter
 from sqnet.hdl.engine.rtl.finishing import Activator, Requantiser
 from sqnet.hdl.engine.rtl.intake import Intake
 from sqnet.hdl.engine.rtl.parameters import Parameters
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, tag_layout
 from sqnet.hdl.engine.rtl.reader import Reader
 from sqnet.hdl.engine.rtl.sequencer import Sequencer
 from sqnet.hdl.engine.rtl.stores import Stores
@@ -28,19 +28,21 @@ class Engine(Core):
     """Takes one frame at a time. The result's last beat restarts the sequencer and the two ends."""
 
     def __init__(self, machine: Machine) -> None:
-        path = machine.datapath
-        super().__init__(machine.graph, None if path.constant else path.parameters.weight_map)
-        self._machine, self._tag = machine, tag_layout(path.scans)
+        pipeline = machine.pipeline
+        super().__init__(
+            machine.graph, None if pipeline.constant else pipeline.parameters.weight_map
+        )
+        self._machine, self._tag = machine, tag_layout(pipeline.scans)
         self.sequencer = Sequencer(machine.program)
         self.intake = Intake(machine.intake, Ports.of(machine.graph).input_bits)
         self.reader = Reader(machine.reader, self._tag)
-        self.parameters = Parameters(path.parameters, self._tag)
-        self.array = Array(path.array, self._tag)
-        self.stores = Stores(machine.stores, self._tag, path.finished)
+        self.parameters = Parameters(pipeline.parameters, self._tag)
+        self.array = Array(pipeline.array, self._tag)
+        self.stores = Stores(machine.stores, self._tag, pipeline.finished)
         self.emitter = Emitter(machine.emitter)
 
     def elaborate(self, platform: None) -> Module:
-        b = Builder(self._machine.datapath.fabric)
+        b = Builder(self._machine.pipeline.fabric)
         m, reader, array, stores = b.m, self.reader, self.array, self.stores
         restart = Signal(init=1)
         m.d.sync += restart.eq(self.o.valid & self.o.ready & self.emitter.last)
@@ -85,7 +87,7 @@ class Engine(Core):
 
     def _tail(self, b: Builder) -> tuple[Any, list[Value], Value]:
         """The tag and codes that leave it, and the label that is decided on the way."""
-        path = self._machine.datapath
+        pipeline = self._machine.pipeline
         tag, codes, label = self.array.o_tag, list(self.array.o), Cat()
 
         def through(name: str, block: Lanewise[Any]) -> None:
@@ -95,7 +97,7 @@ class Engine(Core):
             b.drive(block.i, codes)
             tag, codes = block.o_tag, list(block.o)
 
-        for index, stage in enumerate(path.stages):
+        for index, stage in enumerate(pipeline.stages):
             passing_by: list[Value] = []
             if isinstance(stage.former, planned.Combiner):
                 combiner = Combiner(stage.former, self._tag)
@@ -103,7 +105,7 @@ class Engine(Core):
                 b.drive(combiner.side, self.stores.side)
                 through("combiner", combiner)
             elif stage.former:
-                others = enumerate(codes[path.lanes.results :], path.lanes.results)
+                others = enumerate(codes[pipeline.lanes.results :], pipeline.lanes.results)
                 passing_by = [
                     b.delay(code, stage.latency, f"unreduced{lane}") for lane, code in others
                 ]
@@ -114,12 +116,12 @@ class Engine(Core):
                 through(f"{stage.name}_activator", Activator(stage.finisher.activator, self._tag))
             self._show(b, stage, tag, codes)
 
-            if path.decided and path.decider and path.decided.stage == index:
-                b.m.submodules.decider = decider = Decider(path.decider)
-                seen_tag, values = (tag, codes) if path.decided.codes else totals
+            if pipeline.decided and pipeline.decider and pipeline.decided.stage == index:
+                b.m.submodules.decider = decider = Decider(pipeline.decider)
+                seen_tag, values = (tag, codes) if pipeline.decided.codes else totals
                 b.m.d.comb += decider.valid.eq(
                     self._is_of(
-                        b, seen_tag, path.decided.mode, "decided", whole=stage.name == "reduce"
+                        b, seen_tag, pipeline.decided.mode, "decided", whole=stage.name == "reduce"
                     )
                 )
                 b.drive(decider.i, values[: len(decider.i)])
@@ -147,7 +149,7 @@ class Engine(Core):
         return valid
 
     def _join_output(self, b: Builder, tag: Any, codes: Sequence[Value], label: Value) -> None:
-        emitter, passes, m = self.emitter, self._machine.datapath.passes, b.m
+        emitter, passes, m = self.emitter, self._machine.pipeline.passes, b.m
         valid = self._is_of(b, tag, len(passes) - 1, "result", whole=bool(passes[-1].reduce))
         m.d.comb += [
             emitter.valid.eq(valid),

@@ -1,15 +1,18 @@
 """The requantiser and the activation unit."""
 
 from collections.abc import Mapping
+from typing import assert_never
 
 from amaranth import Cat, Const, Mux, Value, unsigned
 from amaranth.lib import data
 
 from sqnet.hdl.engine.plan import finishing as plan
+from sqnet.hdl.engine.plan import requantiser
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Lanewise
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, choose, when
 from sqnet.hdl.engine.rtl.memories import read_channels, read_rows
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, when
 from sqnet.hdl.engine.rtl.products import product
 from sqnet.hdl.lib.words import resize, shape_of
 
@@ -26,8 +29,8 @@ def _exceeds(value: Value, top: int) -> Value:
     return (upper.any() & ~upper.all()) if value.shape().signed else upper.any()
 
 
-class Requantiser(Lanewise[plan.Requantiser]):
-    def __init__(self, spec: plan.Requantiser, tag: data.StructLayout) -> None:
+class Requantiser(Lanewise[requantiser.Requantiser]):
+    def __init__(self, spec: requantiser.Requantiser, tag: data.StructLayout) -> None:
         lanes = spec.bench.lanes
         super().__init__(spec, spec.bench.fabric, tag, (spec.input, lanes), (spec.out, lanes))
 
@@ -117,7 +120,7 @@ class Activator(Lanewise[plan.Activator]):
             exact.append(product(b, spec.product, lane, x, y, addend) if spec.product else addend)
         if spec.requantiser:
             b.m.submodules.narrow = narrow = Requantiser(spec.requantiser, self._tag)
-            b.m.d.comb += narrow.i_tag.eq(tags[spec.latency - narrow.latency - plan.LEAD])
+            b.m.d.comb += narrow.i_tag.eq(tags[spec.latency - narrow.latency - LEAD])
             b.drive(narrow.i, exact)
             exact = narrow.o
         b.drive(self.o, exact)
@@ -142,16 +145,20 @@ def _operands(
 ) -> tuple[Value, Value, Value]:
     """``a``, ``b`` and ``c``, such that the activation is ``a * b + c``."""
     zero, one, negative = Const(0), 1 << function.frac, _is_negative(z)
-    if function.table:
-        if function.table.slopes is None:
-            return zero, zero, row[0]
-        return row[1], resize(z, unsigned(function.table.drop)), row[0]
     z = z.shift_left(function.lift) if function.lift else z
     match function.kind:
+        case "none":
+            return zero, zero, z
+        case "table":
+            assert function.table
+            if function.table.slopes is None:
+                return zero, zero, row[0]
+            return row[1], resize(z, unsigned(function.table.drop)), row[0]
         case "leaky_relu":
             return z, when(negative, slope, one), zero
         case "sqish":
             return z, when(negative, z.shift_left(4), z) + 32 * one, zero
         case "logsqnl":
             return z, when(negative, 4 * one + z, 4 * one - z), Const(4 * one * one)
-    return zero, zero, z
+        case kind:
+            assert_never(kind)

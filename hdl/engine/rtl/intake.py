@@ -10,9 +10,9 @@ from sqnet.hdl.core import beats
 from sqnet.hdl.engine.plan import ends as plan
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.builder import Builder, joined
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, joined
 from sqnet.hdl.lib.words import shape_of
 
 

@@ -6,7 +6,7 @@ from amaranth import Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from sqnet.hdl.engine.rtl.pipeline import Builder
+from sqnet.hdl.engine.rtl.builder import Builder
 
 
 def job_port(longest: int) -> wiring.Signature:

@@ -11,8 +11,8 @@ from amaranth.lib.memory import Memory
 
 from sqnet.hdl.attributes import UNFILLED
 from sqnet.hdl.engine.plan import fabric as plan
-from sqnet.hdl.engine.plan.finishing import LEAD, ChannelTable
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, when
+from sqnet.hdl.engine.plan.bench import LEAD, ChannelTable
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, when
 from sqnet.hdl.lib.words import resize, shape_of
 
 

@@ -3,7 +3,7 @@
 from amaranth import Cat, Const, Mux, Signal, Value, signed
 
 from sqnet.hdl.engine.plan.products import ROWS_PER_STAGE, Multiplier, Product
-from sqnet.hdl.engine.rtl.pipeline import Builder
+from sqnet.hdl.engine.rtl.builder import Builder
 from sqnet.hdl.lib.words import resize, shape_of
 
 

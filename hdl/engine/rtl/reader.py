@@ -9,13 +9,13 @@ from amaranth.lib.wiring import In, Out
 
 from sqnet.graph.network import INPUT
 from sqnet.hdl.engine.plan import reader as plan
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
-from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, choose, is_zero, joined, split, when
 from sqnet.hdl.engine.rtl.jobs import count_down, job_port
 from sqnet.hdl.engine.rtl.memories import Cursor, read_table
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, is_zero, joined, split, when
 from sqnet.hdl.lib.words import shape_of
 
 #: The stages at which a tap's row of the table, and the stores' words, arrive.

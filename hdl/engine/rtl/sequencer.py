@@ -8,9 +8,9 @@ from amaranth.lib.wiring import Out
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.plan.program import COLUMNS, EMIT, FETCH, RUN, START_SPACING, Program
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.builder import Builder, choose
 from sqnet.hdl.engine.rtl.jobs import job_port
 from sqnet.hdl.engine.rtl.memories import read_table
-from sqnet.hdl.engine.rtl.pipeline import Builder, choose
 
 UNITS = {RUN: "run", FETCH: "fetch", EMIT: "emit"}
 

@@ -8,12 +8,12 @@ from amaranth.lib.wiring import In, Out
 
 from sqnet.graph.formats import Format
 from sqnet.hdl.engine.plan import stores as plan
+from sqnet.hdl.engine.plan.bench import LEAD
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
-from sqnet.hdl.engine.plan.finishing import LEAD
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, joined, split, when
 from sqnet.hdl.engine.rtl.memories import Cursor, Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, joined, split, when
 from sqnet.hdl.lib.words import resize, shape_of
 
 

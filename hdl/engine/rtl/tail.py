@@ -10,8 +10,8 @@ from sqnet.hdl.engine.plan import tail as plan
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Lanewise
+from sqnet.hdl.engine.rtl.builder import Builder, Tags, choose, joined, split, when
 from sqnet.hdl.engine.rtl.memories import Ram
-from sqnet.hdl.engine.rtl.pipeline import Builder, Tags, choose, joined, split, when
 from sqnet.hdl.engine.rtl.products import product
 from sqnet.hdl.lib.words import shape_of
 
