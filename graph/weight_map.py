@@ -70,8 +70,8 @@ class WeightMap:
             for name in (member.name for member in fields(Layer)):
                 phrase = f"{_PHRASES.get(name, name)} of layer {layer.name!r}"
                 wired[phrase] = getattr(old, name), getattr(layer, name)
-        for phrase, (old, value) in wired.items():
-            if not _same_wiring(old, value):
+        for phrase, values in wired.items():
+            if not _same_wiring(*values):
                 raise InputError(
                     f"the {phrase} is not the design's, and only weights and biases can be "
                     "reloaded; generate a new design for this model"

@@ -139,8 +139,8 @@ class Activator:
     @cached_property
     def _numbered(self) -> tuple[list[Function], list[int]]:
         """Passes that differ only in the range of their codes share their logic."""
-        ends = {"low": self.input.min, "high": self.input.max}
-        return numbered([function._replace(**ends) for function in self.of_pass])
+        low, high = self.input.min, self.input.max
+        return numbered([function._replace(low=low, high=high) for function in self.of_pass])
 
     @property
     def functions(self) -> list[Function]:
@@ -205,7 +205,9 @@ class Activator:
 
     @cached_property
     def product(self) -> Product | None:
-        return self.requantiser and self.bench.product(*self.operands, self.requantiser.input)
+        if not self.requantiser:
+            return None
+        return self.bench.product(*self.operands, self.requantiser.input)
 
     @property
     def out(self) -> Format:

@@ -21,7 +21,7 @@ from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div, index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.parameters import Parameters
 from sqnet.hdl.engine.plan.passes import Finish, Pass, finish_of, passes_of
-from sqnet.hdl.engine.plan.products import HardCopies, Site
+from sqnet.hdl.engine.plan.products import HardCopies, Product, Site
 from sqnet.hdl.engine.plan.program import EMIT, FETCH, FIRST_START, RUN, Program
 from sqnet.hdl.engine.plan.reader import ADDRESS_AT, Reader, reader_latency
 from sqnet.hdl.engine.plan.scan import Scan, bank_count
@@ -47,6 +47,11 @@ class Stage(NamedTuple):
     @property
     def area(self) -> Area:
         return self.finisher.area + (self.former.area if self.former else Area())
+
+    @property
+    def products(self) -> list[Product]:
+        formed = self.former.products if isinstance(self.former, Combiner) else []
+        return [*self.finisher.products, *formed]
 
 
 class Decided(NamedTuple):
@@ -170,9 +175,8 @@ class Pipeline:
 
     @property
     def sites(self) -> list[Site]:
-        parts = [stage.finisher for stage in self.stages]
-        combiners = [stage.former for stage in self.stages if isinstance(stage.former, Combiner)]
-        return [self.array.site, *(p.site for part in (*parts, *combiners) for p in part.products)]
+        products = [product for stage in self.stages for product in stage.products]
+        return [self.array.site, *(product.site for product in products)]
 
     @cached_property
     def areas(self) -> dict[str, Area]:

@@ -27,7 +27,7 @@ class Job(NamedTuple):
 
     unit: int
     #: Groups to run, or pixels to fetch or emit.
-    count: int
+    size: int
     wait: int = 0
     #: Which pass to run, and whether this is its first job.
     mode: int = 0
@@ -78,9 +78,9 @@ class Program:
         return int(self.table.codes[:, COLUMNS.index(column)].max())
 
     def longest(self, unit: int) -> int:
-        """The largest count of a job for ``unit``."""
-        units, counts = self.table.codes[:, :2].T
-        return int(counts[units == unit].max())
+        """The largest size of a job for ``unit``."""
+        units, sizes = self.table.codes[:, :2].T
+        return int(sizes[units == unit].max())
 
     @property
     def latency(self) -> int:

@@ -125,7 +125,7 @@ class Scan:
     def last_tile_beats(self) -> int:
         return self.beats - (self.tiles - 1) * self.tile_beats
 
-    def under(self, axis: int, positions: np.ndarray, tap: int) -> np.ndarray:
+    def under(self, axis: int, positions: np.ndarray, tap: int | np.ndarray) -> np.ndarray:
         """The source's rows (axis 0) or columns (axis 1) under ``tap``, padding included."""
         window = self.window
         first = positions // self.factors[axis] * window.stride[axis] - window.pads[axis]

@@ -43,8 +43,10 @@ MULTIPLIERS_PER_SPARE_DSP = 8
 SMALL_PRODUCT_LUTS = 200
 #: A block RAM is worth this share of the LUTs that the part has for each block.
 BLOCK_PRICE = 0.4
-#: After so many misses, each further design must be smaller than the last by `SHRINK`.
-PATIENCE, SHRINK = 4, 0.85
+#: How many designs are compared in full, and how many miss before the smallest is tried.
+PATIENCE = 4
+#: After a design that does not fit, the next must be smaller by this much for each miss so far.
+SHRINK = 0.99
 
 
 class Sketch(NamedTuple):
@@ -96,7 +98,7 @@ def smallest_within(
             )
     if found:
         return min(found, key=search.machine_size)
-    return search.fastest(1)
+    return min(map(search.fastest, (1, FULL_PART_TIE)), key=lambda m: m.timing.latency_cycles)
 
 
 class _Search:
@@ -136,7 +138,7 @@ class _Search:
             misses += 1
             if misses == PATIENCE:
                 self.smallest()  # Refuses now, if nothing can fit.
-            largest = self.size(sketch) * (SHRINK if misses >= PATIENCE else 1)
+            largest = self.size(sketch) * SHRINK ** (misses - 1)
             sketches = [other for other in sketches if self.size(other) < largest]
         return self.smallest()
 

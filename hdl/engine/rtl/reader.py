@@ -1,6 +1,6 @@
 """The window reader: a pass's loop nest, and the word that each lane needs in each step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Mux, Signal, Value, signed, unsigned
@@ -98,7 +98,7 @@ class Reader(Block[plan.Reader]):
         running, mode = job.busy, Signal.like(self.mode, name="running_mode")
         opens, first_group = Signal(), Signal()
 
-        def latched(values: list[int], name: str) -> Value:
+        def latched(values: Sequence[int], name: str) -> Value:
             found = b.lookup(values, self.mode, f"{name}_table")
             if isinstance(found, Const):
                 return found

@@ -53,7 +53,7 @@ class Sequencer(Block[Program]):
             m.d.sync += waited.eq(waited + 1)
         for unit, port in zip(UNITS, ports, strict=True):
             m.d.sync += port.start.eq(starts & (now["unit"] == unit))
-            m.d.comb += port.count.eq(now["count"])
+            m.d.comb += port.count.eq(now["size"])
         m.d.comb += [self.mode.eq(now["mode"]), self.fresh.eq(now["fresh"])]
 
         following, reached = counter + 1, started

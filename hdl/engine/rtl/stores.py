@@ -161,8 +161,8 @@ class Stores(Block[plan.Stores]):
         return b.register(address, f"{name}_address", unsigned(max(index_bits(spec.side.depth), 1)))
 
     def _side_contents(self) -> list[int]:
-        spec, words = self.plan, []
-        assert spec.side
+        spec = self.plan
+        words: list[int] = []
         for base, beats in sorted(spec.side_constants().items()):
             bits = spec.side_format.bits
             words += [0] * (base - len(words))
