@@ -85,6 +85,8 @@ def _serial_tops(design: Design, board: Board, mhz: float) -> Tops:
 
 def _pynq_tops(design: Design, board: Board, mhz: float, samples: np.ndarray | None) -> Tops:
     tops = {"overlay": emit_overlay(design)}
+    if not board.pins:
+        return tops, {}, {}
     if obstacle := _standalone_obstacle(design, board):
         log.warning("There is no stand-alone top, only the overlay: %s", obstacle)
         return tops, {}, {}
@@ -97,7 +99,7 @@ def _pynq_tops(design: Design, board: Board, mhz: float, samples: np.ndarray | N
 def _standalone_obstacle(design: Design, board: Board) -> str | None:
     graph = design.graph
     values, bits = math.prod(graph.input_shape), graph.input_format.bits
-    if bits > (pins := len(board.pins.get("x_in", ()))):
+    if bits > (pins := len(board.pins["x_in"])):
         return f"the board has {pins} pins for an input of {bits} bits"
     # The frame buffer and the stored samples. A tile holds 32 kbit without its parity.
     tiles = (1 + self_test_size(graph)) * math.ceil(values * bits / 32768)

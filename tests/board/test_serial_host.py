@@ -22,6 +22,7 @@ import sqnet
 from sqnet.board import hosting
 from sqnet.board.benches.tops import build_top
 from sqnet.board.image import weights_image
+from sqnet.data.loading import load
 from sqnet.driver import BoardError, SerialBoard
 from sqnet.driver.image import Image
 from sqnet.driver.protocol import END, ESCAPE, framed, unframed
@@ -245,3 +246,21 @@ def test_a_frame_comes_back_whole_or_not_at_all(message, data):
     at, flip = data.draw(st.integers(0, len(frame) - 1)), data.draw(st.integers(1, 255))
     assert unframed(frame[:at] + frame[at + 1 :]) is None
     assert unframed(frame[:at] + bytes([frame[at] ^ flip]) + frame[at + 1 :]) is None
+
+
+@pytest.mark.regression
+def test_an_ecg_network_on_the_icebreaker_with_a_whole_reload(shared_models, tmp_path):
+    model, data = (shared_models / "pytorch" / name for name in ("ecg1d.onnx", "ecg.npz"))
+    bits = {"weight_bits": 8, "act_bits": 8, "input_bits": 8}
+    design = sqnet.generate(model, tmp_path / "design", data=data, board="icebreaker", **bits)
+    x, image = (
+        load(data, model=design.model).samples(np.arange(6)),
+        design.folder / "host/weights.npz",
+    )
+    with plugged_in(design, "verilator") as cable:
+        assert sqnet.predict(design, x, engine="board", port=str(cable.device)) == sqnet.predict(
+            design, x
+        )
+        with SerialBoard(cable.device, image, timeout=PATIENT) as board:
+            board.load_weights(image)
+            assert board.predict(x) == sqnet.predict(design, x)

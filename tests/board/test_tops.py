@@ -42,7 +42,7 @@ def test_the_self_test_fails_on_a_wrong_score(board_design, tmp_path):
     [(name, "icarus") for name in ("icebreaker", "arty", "map serial")]
     + [
         pytest.param(name, "verilator", marks=pytest.mark.regression)
-        for name in ("arty", "divided")
+        for name in ("ulx3s", "divided", "multilabel serial", "values serial")
     ],
 )
 def test_the_serial_top(board_design, name, sim):

@@ -69,6 +69,15 @@ def test_a_new_board_is_one_file(tmp_path):
     assert not (design.folder / "vivado").exists()
 
 
+def test_a_pynq_board_with_no_pins_gets_the_overlay_alone(tmp_path):
+    (path := tmp_path / "zybo.toml").write_text(
+        'part = "xc7z010"\nhost = "pynq"\noscillator_mhz = 125'
+    )
+    design = sqnet.generate("wbc", tmp_path / "design", board=path, sharing=32)
+    assert list(design.details.board["tops"]) == ["overlay"]
+    assert "set part {xc7z010clg400-1}" in (design.folder / "vivado/settings.tcl").read_text()
+
+
 def test_a_boards_part_may_be_a_file_beside_it(tmp_path):
     (tmp_path / "chip.toml").write_text(PART, encoding="utf-8-sig", newline="\r\n")
     (path := tmp_path / "board.toml").write_text(BOARD.split("[part]")[0] + 'part = "chip.toml"')
