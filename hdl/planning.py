@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sqnet.constraints.area import Area
 from sqnet.constraints.boards import Board, load_board
 from sqnet.constraints.parts import Part, load_part
@@ -24,6 +26,8 @@ WEIGHT_MODES = ("reloadable", "constant")
 DEFAULT_CNN_SHARING = 16
 #: Several times what the largest part holds; beyond it, elaboration takes many minutes.
 MAX_MULTIPLIERS = 16384
+#: No multiplier in LUTs forms and adds more of its partial products' bits than this in each.
+MOST_PRODUCT_BITS_PER_LUT = 4
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ class _Planner:
         self.constant = hardware.weights == "constant"
         #: Why the datapath cannot take the graph.
         self.obstacle = refusal(graph)
-        if not self.obstacle and unshared(graph) > MAX_MULTIPLIERS:
+        if not self.obstacle and self._products() > MAX_MULTIPLIERS:
             self.obstacle = f"the model has over {MAX_MULTIPLIERS:,} weights"
         if hardware.stages and self.obstacle:
             raise InputError(f"--stages is for the dense datapath, and {self.obstacle}")
@@ -137,7 +141,7 @@ class _Planner:
         usual = None
         if not self.graph.is_dense:
             usual = self._engine(shared)
-        elif not self.obstacle:
+        elif self._datapath_may_fit():
             usual = self._datapath(pipeline=self.hardware.pipeline)
         if usual and not usual.area.overflows(self.room):
             return usual
@@ -161,7 +165,7 @@ class _Planner:
         return self._engine(count)
 
     def fastest(self) -> Plan:
-        if not self.obstacle:
+        if self.hardware.stages or self._datapath_may_fit():
             datapath = self._datapath(pipeline=not self.hardware.stages)
             if not (overflows := datapath.area.overflows(self.room)):
                 return datapath
@@ -173,7 +177,7 @@ class _Planner:
         return self._fastest_engine()
 
     def smallest_within(self, cycles: int) -> Plan:
-        plans = [] if self.obstacle else self._datapaths_within(cycles)
+        plans = self._datapaths_within(cycles) if self._datapath_may_fit() else []
         plans = [plan for plan in plans if not plan.area.overflows(self.room)]
         try:
             machine = search.smallest_within(
@@ -190,6 +194,27 @@ class _Planner:
             f"no design on the {self.part.name} has a latency within {cycles:,} cycles; the best "
             f"that it allows is {best:,}. Raise --max-cycles, or try shorter words or a larger part"
         )
+
+    def _products(self) -> int:
+        """In a datapath. A constant weight of zero needs none."""
+        weights = [n.op.weight for n in self.graph.nodes if isinstance(n.op, Linear)]
+        return sum(int(np.count_nonzero(w)) if self.constant else w.size for w in weights)
+
+    def _datapath_may_fit(self) -> bool:
+        """Planning a large datapath takes seconds, so first rule out what is far too large."""
+        if self.obstacle:
+            return False
+        if self.constant:
+            return True
+        formats = self.graph.formats
+        bits = min(
+            n.weight_format.stored_bits * formats[n.inputs[0]].bits
+            for n in self.graph.nodes
+            if n.weight_format
+        )
+        return (
+            self._products() - self.room.dsp
+        ) * bits / MOST_PRODUCT_BITS_PER_LUT <= self.room.lut
 
     def _datapath(self, *, pipeline: bool, stages: int | None = None) -> Plan:
         stages = stages or self.hardware.stages

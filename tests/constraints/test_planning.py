@@ -1,8 +1,10 @@
 """Plans follow the part, the board and the deadline."""
 
 import re
+from dataclasses import replace
 
 import networks
+import numpy as np
 import pytest
 
 import sqnet
@@ -69,6 +71,16 @@ def test_a_model_too_large_for_the_part_is_still_planned(tmp_path, caplog):
     assert "does not fit the speck" in caplog.text
     with pytest.raises(sqnet.InputError, match="LUT"):
         plan(graph, Hardware(fit=path))
+
+
+def test_a_pruned_model_pays_only_for_the_weights_that_it_has():
+    graph = networks.quantised(networks.mlp((130, 130)))
+    (layer,) = graph.nodes
+    pruned = replace(layer.op, weight=layer.op.weight * np.eye(130, dtype=int))
+    graph = replace(graph, nodes=(replace(layer, op=pruned),))
+    assert plan(graph, Hardware(weights="constant", stages=1)).summary["backend"] == "datapath"
+    with pytest.raises(sqnet.InputError, match="over 16,384 weights"):
+        plan(graph, Hardware(stages=1))
 
 
 def test_stages_give_exactly_that_latency(dense, cnn):
