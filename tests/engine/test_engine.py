@@ -114,6 +114,14 @@ def test_rare_operands_and_enlargements_equal_golden():
     check(EnginePlan(machine), only=["samples"])
 
 
+def test_parts_of_whole_words_are_joined_without_the_array():
+    b = Builder((2, 3, 4))
+    b.linear(b.add(Concat(), b.linear(INPUT, 8), INPUT, b.linear(INPUT, 3)), 2, Window((2, 3)))
+    machine = machine_of(quantised(b.graph()), Lanes(4, 2, 2, 2, paired=True))
+    assert [scan.on_array for scan in machine.pipeline.scans].count(True) == 3
+    check(EnginePlan(machine), only=["samples"])
+
+
 def test_a_dense_network_runs_on_the_engine_when_shared():
     planned = plan(quantised(mlp()), Hardware(sharing=23))
     assert planned.summary["backend"] == "engine"

@@ -33,10 +33,11 @@ def window_reads(machine, scan):
     nest = map(range, (height, scan.row_groups, scan.tiles, rows, columns, scan.words))
     for y, group, tile, down, along, word in product(*nest):
         first = tile // scan.run[0] * scan.words if scan.on_array else tile // lanes.beats_per_word
+        first -= machine.pipeline.net.leading_words.get(scan.work.head.name, 0)
         row = scan.window.reach(0, y // scan.factors[0])[down]
         xs = range(group * lanes.pixels, min((group + 1) * lanes.pixels, width))
         under = [scan.window.reach(1, x // scan.factors[1])[along] for x in xs]
-        inside = 0 <= row < scan.source.height and first + word < scan.source_words
+        inside = 0 <= row < scan.source.height and 0 <= first + word < scan.source_words
         yield [(row, x, first + word) for x in under if inside and 0 <= x < scan.source.width]
 
 

@@ -56,6 +56,8 @@ class Lowered(Arithmetic):
         self.layers: list[Layer] = []
         self.helpers: set[str] = set()
         self.constants: dict[str, np.ndarray] = {}
+        #: For a `Copy` into a wider tensor, the words of zeros that come before it in each pixel.
+        self.leading_words: dict[str, int] = {}
         #: The intake stores the pixels under this window, along a row, as one pixel.
         self.packing = Window()
         #: The layer on whose totals, or else requantised codes, the result is decided.
@@ -123,14 +125,23 @@ class Lowered(Arithmetic):
         """Each part goes to its own channels, among zeros, and these are added."""
         channels, first, placed = self.shapes[layer.name].channels, 0, []
         for name in layer.inputs:
-            count = self.shapes[name].channels
-            placed.append(self._move_channels(name, np.eye(count, channels, first, np.int64)))
-            first += count
+            placed.append(self._place(name, first, channels))
+            first += self.shapes[name].channels
         joined = placed[0]
         for count, name in enumerate(placed[1:-1], 2):
             so_far = replace(layer, inputs=layer.inputs[:count])
             joined = self._helper(Add(), joined, name, out=self.total(so_far))
         return replace(layer, op=Add(), inputs=(joined, placed[-1]))
+
+    def _place(self, name: str, first: int, channels: int) -> str:
+        """Whole words are only copied. Other parts go through the array."""
+        count = self.shapes[name].channels
+        if first % self._word or (count % self._word and first + count < channels):
+            return self._move_channels(name, np.eye(count, channels, first, np.int64))
+        placed = self._helper(Copy(), name)
+        self.shapes[placed] = self.shapes[name]._replace(channels=channels)
+        self.leading_words[placed] = first // self._word
+        return placed
 
     def _whole_words(self, layer: Layer) -> str:
         """An `Unfold`'s input, with each of its future pixels beginning a word."""

@@ -188,6 +188,7 @@ class Reader:
             "base": [region.base for region in regions],
             "end": [sum(region) for region in regions],
             "from_input": [int(scan.work.source == INPUT) for scan in scans],
+            "first_word": [-words % (1 << self.word_bits) for words in self._leading_words],
             "word_limit": [self._word_limit(scan) for scan in scans],
             "fill": [self._fill(scan) for scan in scans],
         }
@@ -257,6 +258,12 @@ class Reader:
             ways = stores.banks
         fills = 1 if any(self.fields["fill"]) else 0
         return area + logic(word * fabric.mux(ways + fills), word) * lanes.pixels
+
+    @property
+    def _leading_words(self) -> list[int]:
+        """The count of words begins this far below zero, and so wraps to beyond the limit."""
+        leading = self.stores.net.leading_words
+        return [leading.get(scan.work.head.name, 0) for scan in self.stores.scans]
 
     def _run_step(self, scan: Scan) -> int:
         """In parts of a word, each as wide as the tail."""

@@ -156,6 +156,8 @@ class Reader(Block[plan.Reader]):
             with m.If(tile_end & (last_block | last_tile)):
                 m.d.sync += run.eq(Mux(last_tile, 0, run + run_step))
             word = word + run[part_bits:]
+        if not is_zero(first_word := latched(spec.fields["first_word"], "first_word")):
+            word = word + first_word
         opening = b.register(job.start, "opening", reset=True)
         return tag, opening, tap, b.register(word, "word_s1", unsigned(max(spec.word_bits, 1)))
 
