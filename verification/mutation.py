@@ -22,6 +22,8 @@ from sqnet.verification.traffic import Traffic
 
 #: How long to look for a proof that a survivor is no fault at all: in one step, and over time.
 STEP_SECONDS, PROOF_SECONDS = 60, 180
+#: Most mutants fail on the first few data samples, so those are tried alone before the rest.
+OPENING_SAMPLES = 4
 
 _SELECT = """\
   reg [15:0] chosen_mutant = 0;
@@ -69,13 +71,17 @@ class Mutants:
     """
 
     def __init__(self, session: Session, count: int, seed: int = 1) -> None:
-        self.session, self.design = session, session.design
+        self.design = session.design
         self.netlist = flattened(self.design)
         self.commands = draw(self.netlist, count, seed)
         (session.scratch.path / "mutants.v").write_text(_switched(self.netlist, self.commands))
         mutated = replace(self.design, folder=session.scratch.path, sources=("mutants.v",))
         self._program = player.build(mutated, "verilator", long=True)
-        self._simulations = [list(self._rehearse(names)) for names in session.simulations]
+        self._simulations = [list(self._rehearse(session, names)) for names in session.simulations]
+        if session.allowance.samples > OPENING_SAMPLES:
+            opening = replace(session.allowance, samples=OPENING_SAMPLES)
+            runs = self._rehearse(replace(session, allowance=opening), ["samples"])
+            self._simulations.insert(0, list(runs))
 
     def judge_all(self) -> list[Mutant]:
         with ThreadPoolExecutor(cores()) as pool:
@@ -99,12 +105,12 @@ class Mutants:
                         return run.scenario
         return None
 
-    def _rehearse(self, names: Sequence[str]) -> Iterator[_Run]:
+    def _rehearse(self, session: Session, names: Sequence[str]) -> Iterator[_Run]:
         """Play the original, which must pass."""
         judge = Judge(self.design)
         with piped.running(self._program) as simulation:
             for name in names:
-                for traffic in self.session.runs(name):
+                for traffic in session.runs(name):
                     script, loaded = traffic.script(), judge.loaded
                     trace = player.play(simulation, self.design, script)
                     judge.check(traffic, trace)

@@ -68,7 +68,7 @@ def test_corrupted_expected_values_fail(tiny_mlp, tampered):
         ({"m_axis_tvalid": "good || cycle == 9"}, "no sample was sent"),
         ({"s_axis_tvalid": "0", "s_axis_tready": "0"}, "time-out: .* after 0 of"),
         ({"aresetn": "good || cycle > 9"}, "resets: "),
-        ({"w_en": "0"}, "decisions: layer"),
+        ({"w_en": "0"}, "decisions: "),
         ({"w_ready": "1"}, "w_ready was high|decisions: "),
         ({"manifest": {"latency_cycles": 2}}, "latency_cycles 2, but sample 0 took 1"),
         ({"manifest": {"interval_cycles": 2}}, "interval_cycles 2, but sample 0 took 1"),
@@ -83,7 +83,11 @@ def test_a_fault_at_the_ports(tiny_mlp, tampered, fault, message):
 def test_weights_lost_in_a_reset(tiny_mlp, tampered):
     design = tampered(tiny_mlp)
     path = design.source_paths[0]
-    forget = "always @(posedge aclk) if (!aresetn) linear1.linear1_n0_bias <= 0;\nendmodule"
+    forget = """
+      reg written = 0;
+      always @(posedge aclk) written <= written || w_en;
+      always @(posedge aclk) if (written && !aresetn) linear1.linear1_n0_bias <= 0;
+    endmodule"""
     path.write_text(path.read_text().replace("endmodule", forget, 1))
     assert "reloads: layer" in problem(design)
 

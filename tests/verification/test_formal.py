@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from amaranth import Signal
+from amaranth import Cat, Signal
 from networks import model_of
 
 from sqnet.delivery import write_design
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Linear, Shape, Window
+from sqnet.graph.outputs import Classes, Values
 from sqnet.graph.quantised import Layer, QuantGraph
 from sqnet.hdl.board.adapters import Gather, Scatter
 from sqnet.hdl.board.emitted import EmittedCore
@@ -20,30 +21,39 @@ WORD = Format(2, 0)
 LONG = pytest.mark.regression
 
 
-def prove_core(folder, pixels, hardware):
-    """The emitted Verilog of a network whose scores are its inputs."""
-    weight = np.eye(pixels, dtype=np.int64).reshape(1, pixels, 1, pixels)
-    op = Linear(weight, np.zeros(pixels, np.int64), Window((1, pixels)))
+def copier(pixels, *, as_map):
+    """A network whose scores are its inputs: in one beat, or in a beat for each."""
+    count = 1 if as_map else pixels
+    weight = np.eye(count, dtype=np.int64).reshape(1, count, 1, count)
+    op = Linear(weight, np.zeros(count, np.int64), Window((1, count)))
     layer = Layer("copy", op, (INPUT,), out=WORD, weight_format=WORD, bias_format=WORD)
-    graph = QuantGraph(Shape(1, pixels, 1), (layer,), input_format=WORD)
+    kind = Values() if as_map else Classes()
+    return QuantGraph(Shape(1, pixels, 1), (layer,), kind, input_format=WORD)
+
+
+def prove_core(folder, pixels, hardware, *, as_map=False):
+    """The emitted Verilog of a `copier`."""
+    graph = copier(pixels, as_map=as_map)
     design = write_design(model_of(graph), plan(graph, hardware), folder)
     ports, timing = design.ports, design.timing
 
     def matches(sent, got):
-        flagged = got.data[ports.bad_frame.offset]
+        beats = [got.data.word_select(n, ports.output_bits) for n in range(design.output_beats)]
+        *early, flagged = (beat[ports.bad_frame.offset] for beat in beats)
         if pixels == 1:
             right = ~flagged & (got.last == sent.last)
         else:
-            right = got.last & (flagged == (sent.short | ~sent.last))
+            right = got.last & ~got.short & ~Cat(early).any()
+            right &= flagged == (sent.short | ~sent.last)
         if hardware.weights == "constant":  # Otherwise the prover may write any weights.
-            for i in range(pixels):
-                score = got.data[ports.scores.offset :].word_select(i, WORD.bits)
-                right &= sent.short | (score == sent.data.word_select(i, 8)[: WORD.bits])
+            scores = Cat(beat[ports.scores.offset : ports.scores.end] for beat in beats)
+            values = Cat(sent.data.word_select(i, 8)[: WORD.bits] for i in range(pixels))
+            right &= sent.short | (scores == values)
         return right
 
     capacity = 2 * timing.latency_cycles + 2 if hardware.pipeline else 1
     patience = timing.interval_cycles + max(timing.latency_cycles, timing.startup_cycles)
-    contract = Contract(matches, capacity, patience, beats_in=pixels)
+    contract = Contract(matches, capacity, patience, pixels, design.output_beats)
     return prove(EmittedCore(design), contract, design.source_paths)
 
 
@@ -55,11 +65,16 @@ def prove_core(folder, pixels, hardware):
         pytest.param(1, Hardware(weights="constant", pipeline=True), id="pipeline", marks=LONG),
         pytest.param(1, Hardware(pipeline=True), id="pipeline, reloadable", marks=LONG),
         pytest.param(2, Hardware(multipliers=1, weights="constant"), id="engine", marks=LONG),
-        pytest.param(2, Hardware(multipliers=1), id="engine, reloadable"),
+        pytest.param(2, Hardware(multipliers=1), id="engine, reloadable", marks=LONG),
     ],
 )
 def test_cores_keep_every_beat(tmp_path, pixels, hardware):
     assert prove_core(tmp_path, pixels, hardware) is None
+
+
+@LONG
+def test_the_engine_keeps_every_beat_of_a_map(tmp_path):
+    assert prove_core(tmp_path, 2, Hardware(multipliers=1), as_map=True) is None
 
 
 def test_gather_keeps_every_word():
