@@ -19,20 +19,20 @@ log = logging.getLogger(__name__)
 Source = Path | bytes
 
 # Verilator's own makefile compiles its runtime library into every build, which takes longer than
-# most models do. This one keeps those objects in RUNTIME, and compiles the model as two units.
+# most models do. This one keeps those objects in RUNTIME, and compiles the model in few units.
 MAKEFILE = """\
 include Vtop.mk
 SHARED := $(addprefix $(RUNTIME)/,$(VK_GLOBAL_OBJS))
 runtime: $(SHARED)
 $(RUNTIME)/%.o: $(VERILATOR_ROOT)/include/%.cpp
 \t$(CXX) -O1 -fPIC $(filter-out -MMD -DVM_%,$(CPPFLAGS)) -c $< -o $@.part && mv $@.part $@
-hot.cpp: ; printf '#include "%s.cpp"\\n' $(VM_FAST) main > $@
-cold.cpp: ; printf '#include "%s.cpp"\\n' $(VM_SLOW) > $@
-hot.o: hot.cpp ; $(CXX) $(LEVEL) -fPIC -fvisibility=hidden $(CPPFLAGS) -c $<
+hot%.o: hot%.cpp ; $(CXX) $(LEVEL) -fPIC -fvisibility=hidden $(CPPFLAGS) -c $<
 cold.o: cold.cpp ; $(CXX) -O0 -fPIC -fvisibility=hidden $(CPPFLAGS) -c $<
-model: hot.o cold.o
+model: $(patsubst %.cpp,%.o,$(wildcard hot*.cpp)) cold.o
 \t$(LINK) $(LDFLAGS) $^ $(SHARED) $(LDLIBS) {link} -s -o $@
 """
+#: From this much Verilog up, -O2 costs minutes and gains little, and each core compiles a part.
+LARGE_BYTES = 1 << 20
 VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "--Mdir", ".", "--timescale", "1ns/1ps", "-O3"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
@@ -88,13 +88,15 @@ def verilator(
     runtime = (
         cache.writable_root() / f"runtime-{cache.digest([str(tool.path), tool.version, MAKEFILE])}"
     )
-    level = "-O2" if long else "-O0"
+    is_large = sum(map(len, files.values())) > LARGE_BYTES
+    level = ("-O1" if is_large else "-O2") if long else "-O0"
     make_command = ["make", "-s", f"-j{cores()}", f"RUNTIME={runtime}", f"LEVEL={level}"]
 
     def make(folder: Path) -> Path:
         log.info("Compiling the Verilog with Verilator; the build is kept for next time")
         _write(folder, files)
         _run(tool, command, folder)
+        _write(folder, _units(folder, cores() if is_large else 1))
         runtime.mkdir(exist_ok=True)
         try:
             with FileLock(runtime / "lock"):
@@ -105,6 +107,18 @@ def verilator(
         return folder / "model"
 
     return cache.cached(cache.digest([str(runtime), level, *command, *files.values()]), make)
+
+
+def _units(folder: Path, count: int) -> dict[str, bytes]:
+    """Verilator's files, gathered: those that run once, and the rest in ``count`` parts."""
+    names = sorted(path.name for path in folder.glob("Vtop*.cpp"))
+    cold = [name for name in names if name.endswith("Slow.cpp")]
+    hot = [*(name for name in names if name not in cold), "main.cpp"]
+    units = {"cold.cpp": cold} | {f"hot{part}.cpp": hot[part::count] for part in range(count)}
+    return {
+        unit: "".join(f'#include "{name}"\n' for name in members).encode()
+        for unit, members in units.items()
+    }
 
 
 def _named(sources: Sequence[Source]) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Mutation testing, a measure of the scenarios: how many small faults do they catch?"""
 
 import hashlib
+import json
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -136,13 +137,13 @@ def draw(netlist: bytes, count: int, seed: int) -> list[str]:
 
 
 def equivalent(design: Design, netlist: bytes, command: str) -> bool | None:
-    """Whether a mutant's ports and probes equal the original's, from power-up, for any input.
+    """Whether a mutant's ports equal the original's, from power-up, for any input.
 
     None if that was neither proved nor refuted in time.
     """
     both = [
-        f"read_rtlil core.il; copy {design.top} original; {command}",
-        "expose w:probe_*; setattr -unset keep",
+        f"read_rtlil core.il; copy {design.top} original; {_keeping_start(netlist, command)}",
+        "setattr -unset keep; opt_clean",
     ]
     # Whether one step from any state agrees. All that the two share then merges, which is quick.
     step = [
@@ -151,18 +152,23 @@ def equivalent(design: Design, netlist: bytes, command: str) -> bool | None:
         "dffunmap; expose -evert t:$dff t:$mem_v2",
         f"miter -equiv -flatten original {design.top} miter; hierarchy -top miter; opt -share_all",
     ]
-    always = ["read_verilog miter.v; hierarchy -top miter; proc; flatten; memory_map; opt -fast"]
-    files = {"core.il": netlist, "miter.v": _miter(design)}
+    always = ["read_verilog miter.v; hierarchy -top miter; proc; flatten; memory_map; opt_clean"]
+    files = {"core.il": netlist, "miter.v": harness.render("miter.v.j2", design)}
     if _never_differ([*both, *step], "iprove", files, STEP_SECONDS):
         return True
-    return _never_differ([*both, *always], "scorr; dc2; scorr; pdr", files, PROOF_SECONDS)
+    return _never_differ(
+        [*both, *always],
+        "&get; &scl; &lcorr; &scorr; &dc2; &scorr; &put; pdr",
+        files,
+        PROOF_SECONDS,
+    )
 
 
 def _never_differ(
     script: Sequence[str], proof: str, files: dict[str, bytes], seconds: float
 ) -> bool | None:
     """Whether ABC's ``proof`` shows that the miter that ``script`` makes stays low."""
-    gates = "setundef -undriven -zero -init; techmap; opt -fast; dffunmap; aigmap; opt_clean"
+    gates = "setundef -undriven -zero -init; dffunmap; techmap; aigmap; opt_clean"
     with Scratch() as scratch:
         for name, content in files.items():
             (scratch.path / name).write_bytes(content)
@@ -173,19 +179,36 @@ def _never_differ(
             return None
 
 
-def _miter(design: Design) -> bytes:
-    probe_bits = [harness.lanes(design, probe).end for probe in design.probes]
-    return harness.render("miter.v.j2", design, probe_bits=probe_bits)
-
-
 def _switched(netlist: bytes, commands: Sequence[str]) -> str:
     """Verilog with every mutation, each behind its number."""
     script = ["read_rtlil core.il"]
     for number, command in enumerate(commands, 1):
-        script.append(command.replace("mutate", f"mutate -ctrl mutant 16 {number}", 1))
+        switched = command.replace("mutate", f"mutate -ctrl mutant 16 {number}", 1)
+        script.append(_keeping_start(netlist, switched))
     script.append("delete -input w:mutant; write_verilog -noattr mutants.v")
     text = _yosys("\n".join(script), {"core.il": netlist}, "mutants.v").read_text()
     return re.sub(r"endmodule\s*\Z", _SELECT, text)
+
+
+def _keeping_start(netlist: bytes, command: str) -> str:
+    """``command``, and where it gives a register a new output wire, its power-up value too."""
+    found = re.search(r"-cell (\S+) -port Q -portbit (\d+)", command)
+    if not found:
+        return command
+    described = _yosys(
+        "read_rtlil core.il; write_json core.json", {"core.il": netlist}, "core.json"
+    )
+    ((top, module),) = json.loads(described.read_bytes())["modules"].items()
+    bit = module["cells"][found[1]]["connections"]["Q"][int(found[2])]
+    starts = {
+        wire["attributes"]["init"][::-1][wire["bits"].index(bit)]
+        for wire in module["netnames"].values()
+        if bit in wire["bits"] and "init" in wire["attributes"]
+    }
+    if not starts & {"0", "1"}:
+        return command
+    new_wire = f"{top}/c:{found[1]} %x:+[Q] w:* %i @before %d"
+    return f"select -set before w:*; {command}; setattr -set init 1'b{min(starts)} {new_wire}"
 
 
 def _yosys(script: str, inputs: dict[str, bytes], output: str) -> Path:

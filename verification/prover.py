@@ -20,9 +20,10 @@ def abc(commands: str, folder: Path, timeout: float | None = None) -> tuple[bool
 
     Also gives the cycle that they reached.
     """
-    # Yosys calls ABC only to map some logic, and expects it back: one gate waits in ABC's & space.
+    # Yosys calls ABC only to map some logic, and expects it back: one gate waits in a file.
     (folder / "gate.v").write_text("module gate(input a, b, output y); and(y, a, b); endmodule\n")
-    (folder / "script.abc").write_text(f"&get -n\n{commands}\nwrite_status status\n&put\n")
+    script = ["write_blif gate.blif", commands, "write_status status", "read_blif gate.blif"]
+    (folder / "script.abc").write_text("\n".join(script) + "\n")
     yosys("read_verilog gate.v; simplemap; abc -script script.abc", folder, timeout)
     verdict, cycle, *_ = (folder / "status").read_text().split()
     return {"snl_UNSAT": True, "snl_SAT": False}.get(verdict), int(cycle)
