@@ -8,7 +8,14 @@ from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import MaxPool
 from sqnet.graph.quantised import product_range
-from sqnet.hdl.engine.plan.fabric import Fabric, Fields, holding, logic, signed_bits
+from sqnet.hdl.engine.plan.fabric import (
+    SUM_OR_MAXIMUM_LUTS,
+    Fabric,
+    Fields,
+    holding,
+    logic,
+    signed_bits,
+)
 from sqnet.hdl.engine.plan.lanes import Lanes, index_bits
 from sqnet.hdl.engine.plan.products import HardCopies, Multiplier, Site
 from sqnet.hdl.engine.plan.scan import Scan
@@ -17,6 +24,8 @@ from sqnet.hdl.engine.plan.scan import Scan
 DRAIN_LATENCY = 4
 #: Choosing a part of the word, and the running sum or maximum.
 POOL_LATENCY = 2
+#: Roughly: the drain's control, and a tag.
+DRAIN_LUTS, TAG_BITS = 12, 15
 
 
 def paired_factor(operand: Format, weight: Format) -> Format:
@@ -126,9 +135,9 @@ class Array:
         adders = 2 if lanes.paired else 1
         area += logic(bits * (fabric.mux(ways) + adders), 3 * bits) * lanes.tail
         beat = index_bits(max(scan.beats for scan in self.scans))
-        area += fabric.descriptors(self.fields) + logic(12 + beat, 15 * self.latency)
+        area += fabric.descriptors(self.fields) + logic(DRAIN_LUTS + beat, TAG_BITS * self.latency)
         if self.pooled:
-            per_bit = 2.5 if any(self.fields["largest"]) else 1
+            per_bit = SUM_OR_MAXIMUM_LUTS if any(self.fields["largest"]) else 1
             choosing = self.operand.bits * fabric.mux(lanes.beats_per_word)
             lane = logic(
                 choosing + self.pooled.bits * per_bit, self.operand.bits + self.pooled.bits

@@ -93,6 +93,7 @@ class Decider:
         bits, lanes = self.format.bits, min(self.lanes, self.count)
         if not self.ranks:
             return logic(self.fabric.gate(bits) * lanes, lanes + self.count)
+        # Each is a comparison, and a choice of the value and of its index.
         contests = lanes - 1 + (1 if self.count > lanes else 0)
         return logic(
             1.7 * bits * contests + (bits if self.threshold else 0), bits * (lanes + contests)

@@ -1,4 +1,8 @@
-"""What plain logic, memories and tables cost in a family, and which kind of memory to ask for."""
+"""What plain logic, memories and tables cost in a family, and which kind of memory to ask for.
+
+Estimates throughout the plan count a LUT for each bit of an adder or of a two-way choice, and half
+a LUT for each bit of a comparison. Small constants stand for a block's control flags.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +22,10 @@ from sqnet.hdl.engine.plan.lanes import ceil_div
 READ_LATENCY = 2
 #: A longer delay goes into shift-register LUTs, where the family has them.
 LONGEST_PLAIN_DELAY = 6
+#: The LUTs that Yosys spends on each further way of a mux, by their number of inputs.
+MUX_LUTS_OF_6, MUX_LUTS_OF_4 = 0.36, 0.9
+#: For each bit of a running sum that can also be a maximum: an adder, a comparison and a choice.
+SUM_OR_MAXIMUM_LUTS = 2.5
 
 #: A constant for each pass, by its name. Together they are the passes' descriptors.
 Fields = Mapping[str, Sequence[int]]
@@ -62,10 +70,10 @@ class Fabric:
         return self.family.lut_inputs >= 6
 
     def mux(self, ways: int) -> float:
-        """LUTs for each bit. One of six inputs chooses among four, and three of four inputs do."""
+        """LUTs for each bit. One of six inputs chooses among four, and one of four between two."""
         if ways < 2:
             return 0
-        return max((ways - 1) * (0.36 if self.wide_luts else 0.9), 1)
+        return max((ways - 1) * (MUX_LUTS_OF_6 if self.wide_luts else MUX_LUTS_OF_4), 1)
 
     def gate(self, inputs: float) -> float:
         """LUTs to AND or OR so many bits."""

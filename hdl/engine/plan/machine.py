@@ -31,6 +31,8 @@ from sqnet.hdl.engine.plan.tail import Combination, Combiner, Reducer
 
 #: From a result's last beat to the first cycle of the next frame, with a cycle of clearing between.
 RESTART = 2
+#: The bits of a tag, beside its mode and its beat.
+TAG_FLAGS = 7
 
 
 class Stage(NamedTuple):
@@ -181,7 +183,11 @@ class Pipeline:
     @cached_property
     def areas(self) -> dict[str, Area]:
         areas = {"array": self.array.area, "parameters": self.parameters.area}
-        tag = 7 + index_bits(len(self.passes)) + index_bits(max(scan.beats for scan in self.scans))
+        tag = (
+            TAG_FLAGS
+            + index_bits(len(self.passes))
+            + index_bits(max(scan.beats for scan in self.scans))
+        )
         for stage in self.stages:
             areas[f"{stage.name}_finisher"] = stage.finisher.area + logic(ffs=tag * stage.latency)
             if stage.former:

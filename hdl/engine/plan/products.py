@@ -50,10 +50,8 @@ class Multiplier:
     @property
     def swapped(self) -> bool:
         """Whether fewer DSPs are needed with the narrow operand at their wide port."""
-        straight, swapped = (
-            self._pieces(self.wide, self.narrow),
-            self._pieces(self.narrow, self.wide),
-        )
+        straight = self._pieces(self.wide, self.narrow)
+        swapped = self._pieces(self.narrow, self.wide)
         return swapped[0] * swapped[1] < straight[0] * straight[1]
 
     @property
@@ -83,6 +81,7 @@ class Multiplier:
 
     @property
     def soft_area(self) -> Area:
+        # A bit of a row is a function of six inputs, which synthesis nearly always finds.
         luts_per_bit = 1.1 if self.fabric.wide_luts else 3
         row = (self.wide + 3) * luts_per_bit + 2
         return logic(self.rows * row, self.soft_latency * (2 * self.wide + self.narrow))

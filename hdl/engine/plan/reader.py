@@ -25,6 +25,8 @@ from sqnet.hdl.engine.plan.stores import Stores, cursor_area
 ADDRESS_AT = 4 + READ_LATENCY
 #: The loops within a group, the innermost first.
 LOOPS = ("word", "tap", "block", "tile")
+#: The loops' own flags, and the tag's registers.
+FLAGS = Area(lut=20, ff=100)
 
 
 def sorts_sources(banks: int, input_words: int) -> bool:
@@ -237,18 +239,19 @@ class Reader:
         }
         area = total(map(fabric.descriptors, (self.fields, self.moves, limits))) + self.taps.area
         area += total(fabric.counter(max(counts)) for counts in self.counts.values())
-        area += fabric.counter(self.longest_job + 1) + logic(20, 100)
+        area += fabric.counter(self.longest_job + 1) + FLAGS
 
         image = self.bits("last_row") + self.bits("last_period")
         position = image + self.bits("last_phase") + self.bits("last_row_phase")
         origin, entry = self.origin_bits, index_bits(len(self.taps.codes))
-        area += cursor_area(position, stores.slots, fabric) + cursor_area(
-            origin, stores.slots, fabric
-        )
-        area += logic(
-            1.5 * position + 2 * entry + 4 * origin + 2 * self.word_bits, 3 * image + 3 * origin
-        )
+        # The position's counters and comparisons, and its wait for the tap.
+        area += cursor_area(position, stores.slots, fabric) + logic(1.5 * position, 3 * image)
+        # The origin's two sums, the choice between them, and the sum with the word.
+        area += cursor_area(origin, stores.slots, fabric) + logic(4 * origin, 3 * origin)
+        # Two adders each: for the tap's entry, the word, and each bank's address.
+        area += logic(2 * entry + 2 * self.word_bits)
         area += logic(2 * origin + 2, 2 * origin) * stores.banks
+        # The tests for padding.
         area += logic(self.bits("last_row") + self.bits("last_period") * lanes.pixels)
 
         word = lanes.inputs * self.operand.bits

@@ -243,6 +243,7 @@ class _Search:
     def _sketch(self, lanes: Lanes, cycles: int) -> Sketch:
         cell_luts, lane_luts, operand_bits, sites = self._sample(lanes.paired)
         luts = cell_luts * lanes.multipliers + lane_luts * lanes.tail
+        # Each lane chooses among the banks, about three to a LUT.
         luts += operand_bits * lanes.inputs * lanes.pixels * (1 + lanes.pixels / 3)
         dsps, suits_luts = 0, self._cells_suit_luts(lanes.paired)
         for site in sites:
@@ -265,6 +266,7 @@ class _Search:
         tails = [sum(stage.area.lut for stage in pipeline.stages) for pipeline in (one, two)]
         sites = [one.array.cell_site, *one.sites[1:]]
         sites.sort(key=lambda site: -site.luts_saved / (site.cascades * site.length))
+        # A choice of accumulator, the correction and the bias.
         drain = 3 * one.array.total.bits
         return one.array.cell_luts, tails[1] - tails[0] + drain, one.operand.bits, sites
 

@@ -239,6 +239,7 @@ class Stores:
             area += self.main.area * self.banks + cursor_area(
                 bits + index_bits(turns), self.slots, fabric
             )
+            # The step, the test for the ring's end, the choice after it, and the sum with the word.
             area += logic(3.5 * bits + self.banks, bits + self.main.width * self.lanes.pixels)
         if self.side:
             area += self.side.area + self._side_address_area + logic(ffs=self.side.width)

@@ -9,7 +9,16 @@ from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.ops import MaxPool, Mul
 from sqnet.hdl.engine.plan.bench import Bench, numbered
-from sqnet.hdl.engine.plan.fabric import READ_LATENCY, Fields, Ram, holding, logic, starts, total
+from sqnet.hdl.engine.plan.fabric import (
+    READ_LATENCY,
+    SUM_OR_MAXIMUM_LUTS,
+    Fields,
+    Ram,
+    holding,
+    logic,
+    starts,
+    total,
+)
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.passes import Pass
@@ -179,8 +188,7 @@ class Reducer:
 
     @cached_property
     def area(self) -> Area:
-        # A maximum takes a comparator and a mux beside each adder.
-        per_bit = 2.5 if any(self.fields["largest"]) else 1
+        per_bit = SUM_OR_MAXIMUM_LUTS if any(self.fields["largest"]) else 1
         tree = (self.bench.pixels - 1) * (self.input.bits + self.levels)
         channel = logic((tree + self.out.bits) * per_bit, 2 * tree + self.out.bits)
         shared = self.totals.area + self.bench.fabric.descriptors(self.fields)

@@ -62,9 +62,8 @@ class Array(Lanewise[plan.Array]):
             self.o_tag.eq(beats[spec.latency - LEAD]),
         ]
         pools = beats.field("pools", held_at)
-        capture = b.register(
-            steps[spec.done_at - 1].valid & steps[spec.done_at - 1].tile_end, "capture"
-        )
+        ending = steps[spec.done_at - 1]
+        capture = b.register(ending.valid & ending.tile_end, "capture")
         parts = self._pool(b, steps) if spec.pooled else []
         weights = self._registered_weights(b)
 
@@ -79,12 +78,12 @@ class Array(Lanewise[plan.Array]):
             for channel, bias in enumerate(self.biases):
                 lane, shape = pixel * lanes.results + channel, shape_of(spec.total)
                 value = choose(slot, held[channel :: lanes.results])
-                value = b.register(
-                    when(pools, parts[lane], value) if parts else value, f"drained{lane}", shape
-                )
-                value = b.register(
-                    value - correction if lanes.paired else value, f"corrected{lane}", shape
-                )
+                if parts:
+                    value = when(pools, parts[lane], value)
+                value = b.register(value, f"drained{lane}", shape)
+                if lanes.paired:
+                    value -= correction
+                value = b.register(value, f"corrected{lane}", shape)
                 b.m.d.comb += self.o[lane].eq(b.register(value + bias, f"total{lane}", shape))
 
     def _drain(self, b: Builder, steps: Tags) -> tuple[Tags, Value]:

@@ -140,12 +140,10 @@ class Emitter(Block[plan.Emitter]):
         place, _ = b.count("place", spec.ram.depth, moves & (last_lane | row_end))
         count_down(b, job, moves)
 
-        word, valid, last, bits = (
-            ram.read(place, flows),
-            job.busy,
-            row_end & last_row,
-            len(self.o.payload),
-        )
+        word = ram.read(place, flows)
+        valid = job.busy
+        last = row_end & last_row
+        bits = len(self.o.payload)
         with m.If(flows):
             for stage in range(1, READ_LATENCY + 1):
                 valid = b.register(valid, f"valid_s{stage}", reset=True)

@@ -119,11 +119,9 @@ class Engine(Core):
             if pipeline.decided and pipeline.decider and pipeline.decided.stage == index:
                 b.m.submodules.decider = decider = Decider(pipeline.decider)
                 seen_tag, values = (tag, codes) if pipeline.decided.codes else totals
-                b.m.d.comb += decider.valid.eq(
-                    self._is_of(
-                        b, seen_tag, pipeline.decided.mode, "decided", whole=stage.name == "reduce"
-                    )
-                )
+                mode, whole = pipeline.decided.mode, isinstance(stage.former, planned.Reducer)
+                valid = self._is_of(b, seen_tag, mode, "decided", whole=whole)
+                b.m.d.comb += decider.valid.eq(valid)
                 b.drive(decider.i, values[: len(decider.i)])
                 label = decider.label
             codes += passing_by
@@ -132,7 +130,9 @@ class Engine(Core):
     def _show(self, b: Builder, stage: Stage, tag: Any, codes: Sequence[Value]) -> None:
         """Give a probe to each of the graph's layers that ``stage`` finishes."""
         beat = Tags(b, tag, -LEAD)[0]
-        shown = beat.valid & beat.last_group if stage.name == "reduce" else beat.valid
+        shown = beat.valid
+        if isinstance(stage.former, planned.Reducer):
+            shown &= beat.last_group
         for mode, finish in enumerate(stage.finisher.finishes):
             if finish.layer and finish.layer.name in self._machine.graph.shapes:
                 self.probes[finish.layer.name] = (
@@ -143,7 +143,8 @@ class Engine(Core):
     def _is_of(self, b: Builder, tag: Any, mode: int, name: str, *, whole: bool) -> Value:
         """Whether the beat after ``tag`` is of pass ``mode``; if ``whole``, of its last group."""
         valid = tag.valid & (tag.mode == mode)
-        valid = valid & tag.last_group if whole else valid
+        if whole:
+            valid &= tag.last_group
         for stage in range(LEAD):
             valid = b.register(valid, f"{name}_s{stage}", reset=True)
         return valid

@@ -82,10 +82,8 @@ class Requantiser(Lanewise[requantiser.Requantiser]):
             under, over = b.register(under, f"far_under{lane}"), b.register(over, f"far_over{lane}")
             stage += 1
             below, above = code < tags.field("low", stage), code > tags.field("high", stage)
-            under, over = (
-                b.register(under | (below & ~over), f"under{lane}"),
-                b.register(over | above, f"over{lane}"),
-            )
+            under = b.register(under | (below & ~over), f"under{lane}")
+            over = b.register(over | above, f"over{lane}")
             code = b.register(code, f"unclipped{lane}", shape_of(spec.out))
             stage += 1
         clipped = Mux(under, tags.field("low", stage), Mux(over, tags.field("high", stage), code))
@@ -106,15 +104,13 @@ class Activator(Lanewise[plan.Activator]):
         if spec.table:
             entries = [self._entry(b, tags, lane, z) for lane, z in enumerate(self.i)]
             rows = read_rows(b, "table", spec.table, entries)
-        exact = []
+        function, exact = tags.field("function", stage), []
         for lane, (z, row) in enumerate(zip(self.i, rows, strict=True)):
             z = b.delay(z, stage, f"argument{lane}")
             slope = slopes[lane % spec.bench.channels]["slope"]
             options = zip(*(_operands(f, z, row, slope) for f in spec.functions), strict=True)
             x, y, addend = (
-                b.register(
-                    choose(tags.field("function", stage), choices), f"{name}{lane}", shape_of(fmt)
-                )
+                b.register(choose(function, choices), f"{name}{lane}", shape_of(fmt))
                 for name, choices, fmt in zip("abc", options, spec.operands, strict=True)
             )
             exact.append(product(b, spec.product, lane, x, y, addend) if spec.product else addend)

@@ -130,10 +130,8 @@ def read_channels(
     if not constants.per_channel:
         own = tags.with_fields(constants.fields)
         return [{key: own.field(key, stage) for key in names}] * lanes
-    own, asked = (
-        tags.with_fields({f"{name}_{k}": v for k, v in constants.fields.items()}),
-        stage - LEAD + 1,
-    )
+    own = tags.with_fields({f"{name}_{k}": v for k, v in constants.fields.items()})
+    asked = stage - LEAD + 1
     beat = when(own.field(f"{name}_per_channel", asked), tags[asked].beat, 0)
     row = b.register(own.field(f"{name}_first_row", asked) + beat, f"{name}_row")
     columns = iter(read_table(b, name, constants.table, row))

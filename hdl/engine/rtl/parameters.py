@@ -49,10 +49,8 @@ class Parameters(Block[plan.Parameters]):
 
     def _build(self, b: Builder) -> None:
         spec, asked = self.plan, -READ_LATENCY - 1
-        steps, beats = (
-            Tags(b, self.step, -LEAD, spec.fields),
-            Tags(b, self.beat, -LEAD, spec.fields),
-        )
+        steps = Tags(b, self.step, -LEAD, spec.fields)
+        beats = Tags(b, self.beat, -LEAD, spec.fields)
         # Each is a cycle ahead of its bank's address.
         rows = [self._weight_row(b, steps[-LEAD])]
         for cell in range(1, spec.lanes.cells):

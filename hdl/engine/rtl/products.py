@@ -12,10 +12,8 @@ def product(
 ) -> Value:
     """``x * y + addend``, ``plan.latency`` cycles later."""
     name, out = f"{plan.name.rpartition('_')[2]}{copy}", shape_of(plan.out)
-    x, y = (
-        b.register(x, f"{name}_a", shape_of(plan.a)),
-        b.register(y, f"{name}_b", shape_of(plan.b)),
-    )
+    x = b.register(x, f"{name}_a", shape_of(plan.a))
+    y = b.register(y, f"{name}_b", shape_of(plan.b))
     addend = addend if plan.addend else None
     if copy < plan.hard:
         addend = None if addend is None else b.register(addend, f"{name}_addend")
@@ -105,8 +103,6 @@ def _booth(b: Builder, plan: Multiplier, name: str, x: Value, y: Value) -> Value
             reset = b.fabric.family.shift_register_depth > 0
             finished = b.register(finished, f"{name}_low{stage}", reset=reset)
             digits = b.register(digits, f"{name}_digits{stage}", reset=reset)
-            upper, wide = (
-                b.register(upper, f"{name}_upper{stage}"),
-                b.register(wide, f"{name}_wide{stage}"),
-            )
+            upper = b.register(upper, f"{name}_upper{stage}")
+            wide = b.register(wide, f"{name}_wide{stage}")
     return b.register(Cat(finished, upper).as_signed(), f"{name}_product")

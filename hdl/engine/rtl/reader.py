@@ -54,6 +54,9 @@ class Reader(Block[plan.Reader]):
         super().__init__(spec, stores.fabric, members)
 
     def _build(self, b: Builder) -> None:
+        """Stage 0 counts the loops, 1 places the group, 2 asks for its tap, 3 has the origin, 4 the
+        tap, 5 their sum, and 6 the address.
+        """
         spec = self.plan
         step, opening, tap, word = self._loops(b)
         early = Tags(b, step, 0, spec.fields)
@@ -67,11 +70,9 @@ class Reader(Block[plan.Reader]):
 
         word = b.delay(word, 2, "word")
         origin = self._origin(b, tags, b.delay(opening, 2, "opening"), wraps)
-        start = b.register(
-            origin + when(tags.field("from_input", 3), 0, word),
-            "start",
-            unsigned(max(spec.origin_bits, 1)),
-        )
+        # The input store has a pixel at each address, and its word is chosen after the read.
+        start = origin + when(tags.field("from_input", 3), 0, word)
+        start = b.register(start, "start", unsigned(max(spec.origin_bits, 1)))
         for bank, offset in enumerate(listed["offset"]):
             place = b.register(start + offset, f"place{bank}", signed(spec.origin_bits + 1))
             base = Mux(place[-1], tags.field("end", 5), tags.field("base", 5))
@@ -86,9 +87,9 @@ class Reader(Block[plan.Reader]):
         late = Tags(b, real, TAP_AT + 1, spec.fields)
         b.m.d.comb += self.o_tag.eq(late[spec.latency - LEAD])
         limit = tags.field("word_limit", 3)
-        past_pixel = (
-            Const(0) if is_zero(limit) else b.register(limit.any() & (word >= limit), "past_pixel")
-        )
+        past_pixel: Value = Const(0)
+        if not is_zero(limit):
+            past_pixel = b.register(limit.any() & (word >= limit), "past_pixel")
         self._select(b, late, word, listed["bank"], self._padding(b, at, listed, past_pixel))
 
     def _loops(self, b: Builder) -> tuple[Any, Value, Value, Value]:
@@ -147,10 +148,8 @@ class Reader(Block[plan.Reader]):
         ]
 
         # Runs move along a pixel in parts of a word, each as wide as the tail.
-        run_step, part_bits = (
-            latched(spec.fields["run_step"], "run_step"),
-            index_bits(spec.stores.lanes.beats_per_word),
-        )
+        run_step = latched(spec.fields["run_step"], "run_step")
+        part_bits = index_bits(spec.stores.lanes.beats_per_word)
         if not is_zero(run_step):
             run = Signal(spec.word_bits + part_bits)
             with m.If(tile_end & (last_block | last_tile)):

@@ -6,6 +6,7 @@ from amaranth import Const, Mux, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In
 
+from sqnet.graph.formats import Format
 from sqnet.hdl.engine.plan import tail as plan
 from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.lanes import index_bits
@@ -34,52 +35,33 @@ class Combiner(Lanewise[plan.Combiner]):
         )
 
     def _build(self, b: Builder) -> None:
-        spec, out = self.plan, shape_of(self.plan.out)
+        spec = self.plan
         tags = self._tags(b, spec.fields)
-        for lane, (own, side) in enumerate(zip(self.i, self.side, strict=True)):
-            terms = []
-            for operand, (name, value) in enumerate({"own": own, "side": side}.items()):
-                options = [
-                    value.shift_left(f.bit_length() - 1) if f else 0
-                    for f in spec.shifts(operand)[0]
-                ]
-                terms.append(
-                    b.register(
-                        choose(tags.field(f"{name}_shift", 0), options), f"{name}_term{lane}"
-                    )
-                )
-            total, stage = b.register(terms[0] + terms[1], f"sum{lane}", out), 2
 
-            if spec.side_product:
+        def shifted(name: str, operand: int, value: Value, lane: int) -> Value:
+            factors = spec.shifts(operand)[0]
+            options = [value.shift_left(f.bit_length() - 1) if f else 0 for f in factors]
+            chosen = choose(tags.field(f"{name}_shift", 0), options)
+            return b.register(chosen, f"{name}_term{lane}")
+
+        def at(stage: int, value: Value, name: str, fmt: Format) -> Value:
+            return b.delay(b.register(value, name, shape_of(fmt)), stage - 1, name)
+
+        for lane, (own, side) in enumerate(zip(self.i, self.side, strict=True)):
+            total = shifted("own", 0, own, lane) + shifted("side", 1, side, lane)
+            total, stage = b.register(total, f"sum{lane}", shape_of(spec.out)), 2
+            if scaled := spec.side_product:
                 # The side store is unknown where a pass has nothing in it.
-                used = tags.field("side_factor", 0).any()
-                x = b.register(
-                    Mux(used, side, 0), f"scaled_side{lane}", shape_of(spec.side_product.a)
-                )
-                x = b.delay(x, stage - 1, f"scaled_side{lane}")
-                total = product(
-                    b, spec.side_product, lane, x, tags.field("side_factor", stage), total
-                )
-                stage += spec.side_product.latency
-            if spec.own_product:
-                x = own - tags.field("own_zero", 0)
-                y = when(
-                    tags.field("is_product", 0),
-                    side - tags.field("side_zero", 0),
-                    tags.field("own_factor", 0),
-                )
-                x, y = (
-                    b.delay(
-                        b.register(value, f"{name}{lane}", shape_of(fmt)),
-                        stage - 1,
-                        f"{name}{lane}",
-                    )
-                    for name, value, fmt in (
-                        ("factor", x, spec.own_product.a),
-                        ("cofactor", y, spec.own_product.b),
-                    )
-                )
-                total = product(b, spec.own_product, lane, x, y, total)
+                known = Mux(tags.field("side_factor", 0).any(), side, 0)
+                x = at(stage, known, f"scaled_side{lane}", scaled.a)
+                total = product(b, scaled, lane, x, tags.field("side_factor", stage), total)
+                stage += scaled.latency
+            if scaled := spec.own_product:
+                gate = side - tags.field("side_zero", 0)
+                cofactor = when(tags.field("is_product", 0), gate, tags.field("own_factor", 0))
+                x = at(stage, own - tags.field("own_zero", 0), f"factor{lane}", scaled.a)
+                y = at(stage, cofactor, f"cofactor{lane}", scaled.b)
+                total = product(b, scaled, lane, x, y, total)
             b.m.d.comb += self.o[lane].eq(total)
 
 
