@@ -11,7 +11,7 @@ from sqnet.graph.design import Design
 from sqnet.graph.errors import CheckError, InputError
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT, Graph, Model, Node
-from sqnet.graph.ops import Constant, Linear, Op, Window
+from sqnet.graph.ops import Constant, Copy, Linear, Mul, Op, Window
 from sqnet.graph.outputs import Classes
 from sqnet.graph.quantised import QuantGraph
 from sqnet.quantiser.calibration import calibrate
@@ -30,6 +30,8 @@ def matched(design: Design, model: Model) -> Model:
             "take; give one that is quantised on those grids, or generate a design for this one"
         )
     graph = model.graph if isinstance(model.graph, QuantGraph) else shift_only_means(model.graph)
+    if len(graph.nodes) < len(built.nodes) and not isinstance(graph, QuantGraph):
+        graph = _with_gates(graph)
     if len(graph.nodes) != len(built.nodes):
         raise InputError(f"the model has {len(graph.nodes)} layers, the design {len(built.nodes)}")
     _check_input(built, graph)
@@ -140,6 +142,23 @@ def _structure(op: Op) -> Any:
     if isinstance(op, Linear):
         return f"{op.window} in {op.groups} groups"
     return "a constant" if isinstance(op, Constant) else op
+
+
+def _with_gates(graph: Graph[Node]) -> Graph[Node]:
+    """Each SiLU as a sigmoid and a product, which is how designs of format 1 have it."""
+    nodes = []
+    for node in graph.nodes:
+        if not (node.activation and node.activation.name == "silu"):
+            nodes.append(node)
+            continue
+        source, gate = f"{node.name} sum", f"{node.name} gate"
+        if isinstance(node.op, Copy):
+            source = node.inputs[0]
+        else:
+            nodes.append(replace(node, name=source, activation=None))
+        nodes.append(Node(gate, Copy(), (source,), Activation("sigmoid")))
+        nodes.append(Node(node.name, Mul(), (source, gate)))
+    return replace(graph, nodes=tuple(nodes))
 
 
 def _as_built(op: Op, built: Op) -> Op:

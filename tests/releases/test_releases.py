@@ -1,7 +1,8 @@
 """What users stored with a release still opens, whole.
 
 ``format-1.zip`` holds three models as version 0.1.0 wrote them, trained on the synthetic table and
-images beside them. Never write it again with a later sqnet.
+images beside them, and the design of an imported one with SiLU, groups and dilation.
+Never write it again with a later sqnet.
 """
 
 import json
@@ -14,7 +15,7 @@ import pytest
 import sqnet
 from sqnet.driver.image import Image
 
-DATA = {"mlp": "table.csv", "lean": "table.csv", "cnn": "images.npz"}
+DATA = {"mlp": "table.csv", "lean": "table.csv", "cnn": "images.npz", "imported": "images.npz"}
 
 
 @pytest.fixture(params=DATA)
@@ -42,7 +43,8 @@ def test_a_design_predicts_what_it_did(stored):
 def test_a_model_keeps_its_layers_classes_and_trained_formats(stored):
     folder, _ = stored
     model, design = sqnet.load_model(folder / "model.onnx"), sqnet.Design.load(folder / "design")
-    assert [node.name for node in model.graph.nodes] == [n.name for n in design.graph.nodes]
+    if folder.name != "imported":
+        assert [node.name for node in model.graph.nodes] == [n.name for n in design.graph.nodes]
     assert (model.labels, model.positive) == (design.model.labels, design.model.positive)
     assert bool(model.info.formats) == (folder.name == "lean")
 
