@@ -164,7 +164,7 @@ def _describe(plan: Plan) -> str:
     ]
     if weights := plan.weight_map:
         name = f"w_addr[{weights.address_bits - 1}:0], w_data[{weights.data_bits - 1}:0]"
-        rows.append((name, "a weight, written when w_en and w_ready are high"))
+        rows.append((name, "weights, written when w_en and w_ready are high"))
     formats = [("input", str(graph.input_format))]
     for layer in graph.nodes:
         parts = {"weights": layer.weight_format, "bias": layer.bias_format}

@@ -1,5 +1,6 @@
 """The activations that follow a layer's ``pre`` format."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import assert_never
 
@@ -32,14 +33,13 @@ def activate(
     name, kind = f"n{channel}", layer.activation.kind
     match kind:
         case "leaky_relu":
-            return _leaky(
-                circuit, layer, channel, saturate(circuit, f"{name}_pre", z, limits), rounding
-            )
+            held = saturate(circuit, f"{name}_pre", z, limits)
+            return _leaky(circuit, layer, channel, held, rounding)
         case "sqish" | "logsqnl":
             if layer.pre.frac < 0:  # They compare with 2, so they need the point inside the word.
                 z = saturate(circuit, f"{name}_whole", z, limits).shifted(-layer.pre.frac)
                 limits = z.bounds
-            curve = (_Sqish if kind == "sqish" else _LogSqnl)(layer, rounding)
+            curve = _Sqish(layer, rounding) if kind == "sqish" else _LogSqnl(layer, rounding)
             return _quadratic(circuit, name, z, limits, curve)
         case "sigmoid" | "tanh" | "curve":
             assert layer.table
@@ -96,7 +96,7 @@ def _tabulated(
     return select(circuit, f"{name}_out", result, flags, low, high)
 
 
-class _Quadratic:
+class _Quadratic(ABC):
     """A curve of codes with ``frac`` fraction bits, which is constant outside its ``window``."""
 
     #: The exact result has twice ``frac`` fraction bits, and these more.
@@ -112,15 +112,15 @@ class _Quadratic:
     def codes(self, z: np.ndarray) -> np.ndarray:
         return np.array([self.narrow.code(self.exact(code)) for code in z.tolist()])
 
-    def window(self, limits: Bounds) -> Bounds:
-        raise NotImplementedError
+    @abstractmethod
+    def window(self, limits: Bounds) -> Bounds: ...
 
-    def exact(self, z: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def exact(self, z: int) -> int: ...
 
+    @abstractmethod
     def multiply(self, circuit: Circuit, name: str, z: Word, half: int, bounds: Bounds) -> Word:
         """`exact` plus ``half``, from one product whose factors take no adder."""
-        raise NotImplementedError
 
 
 class _Sqish(_Quadratic):
@@ -170,16 +170,15 @@ class _LogSqnl(_Quadratic):
 
 def _quadratic(circuit: Circuit, name: str, z: Word, limits: Bounds, curve: _Quadratic) -> Word:
     flags = clipped(circuit, f"{name}_pre", z, curve.window(limits))
-    inside, two = flags.inside, curve.two
+    inside = flags.inside
     luts = HURRIED_TABLE_LUTS if circuit.style.hurried else TABLE_LUTS
     if entries(inside) <= luts << circuit.family.lut_inputs:
         result = look_up(circuit, f"{name}_curve", inside, curve.codes)
     else:
         half, narrow = curve.narrow.split()
         # Sqish is least at −1, and otherwise both curves only rise or only fall.
-        extremes = [
-            curve.exact(code) + half for code in (*inside.bounds, inside.bounds.clip(-two // 2))
-        ]
+        minus_one = inside.bounds.clip(-curve.two // 2)
+        extremes = [curve.exact(code) + half for code in (*inside.bounds, minus_one)]
         exact = curve.multiply(circuit, name, inside, half, Bounds(min(extremes), max(extremes)))
         result = requantise(circuit, f"{name}_curve", exact, narrow)
     low, high = curve.codes(np.array([limits.low, limits.high])).tolist()

@@ -130,12 +130,14 @@ def plan_datapath(
                 f"--stages must be from 1 to {allowed[-1]} for this model, not {stages}"
             )
 
-    addresses = None if constant else _addresses(graph)
+    addresses, latency = None if constant else _addresses(graph), stages and int(stages)
     plans = []
-    for style in _styles(stages, constant=constant):
+    for style in _styles(latency, constant=constant):
         network = lay_out(graph, part.family, style, addresses)
-        plans.append(DatapathPlan(graph, addresses, network, schedule(network.circuit, stages)))
-        if stages == 1 and not plans[-1].area.overflows(part.resources):
+        plans.append(DatapathPlan(graph, addresses, network, schedule(network.circuit, latency)))
+        # No later style has fewer DSPs, or a shorter single cycle.
+        area = plans[-1].area
+        if area.dsp > part.resources.dsp or (latency == 1 and not area.overflows(part.resources)):
             break
     plans = [plan for plan in plans if not plan.area.overflows(part.resources)] or plans
     slowest = TOLERATED_SLOWING * min(plan.schedule.period for plan in plans)

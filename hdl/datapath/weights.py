@@ -59,12 +59,14 @@ class Weights:
         # A LUT enables each register, from decoders of half the address each.
         decoders = min(2 << (port.address_bits // 2), len(self._direct))
         adders = {(p.addend, p.net.shape.width) for p in self._direct if p.addend}
-        luts = len(self._direct) + decoders + sum(addend.bit_count() for addend, _ in adders) // 2
+        # Adding a constant takes only an inverter for each of its ones.
+        luts = len(self._direct) + decoders + sum(addend.bit_count() for addend, _ in adders)
         if self._stored:
             row_bits = (self._rows - 1).bit_length()
             for column in self._columns().values():
                 width = max(parameter.net.shape.width for parameter in column)
                 luts += -(-width // SINGLE_PORT_BITS_PER_LUT) + 1
+            # Each row's enable, then the counter and the choice of address, then the flag.
             luts += self._rows + 2 * row_bits + 3
             ffs += row_bits + 1
         return Area(lut=luts, ff=ffs)
