@@ -95,9 +95,10 @@ def pipeline_area(circuit: Circuit, schedule: Schedule) -> Area:
                 clocks -= driver.inner_registers + inside
                 waits[net, place] = max(waits.get((net, place), 0), clocks)
     luts, ffs = sum(cell.luts for cell in cells), 0
-    if not circuit.has_wide_luts:  # Their carry chains cannot invert an operand.
-        operands = [word for cell in cells if cell.ripple is not None for word in cell.inputs]
-        luts += len({bit for word in operands for bit in word.bits if bit.net and bit.inverted})
+    # A carry chain cannot invert its bases nor, with four-input LUTs, its other operands.
+    chains = [cell.inputs for cell in cells if cell.ripple is not None]
+    plain = [word for words in chains for word in (words[::2] if circuit.has_wide_luts else words)]
+    luts += len({bit for word in plain for bit in word.bits if bit.net and bit.inverted})
     for clocks in waits.values():
         if family.shift_register_depth and clocks > SHORTEST_SHIFT_REGISTER:
             luts += -(-(clocks - 1) // family.shift_register_depth)

@@ -109,21 +109,29 @@ class _Rows:
     ) -> list[Bit]:
         """A bit for each row named; gives those left over. Inverting costs ``plain`` rows a LUT."""
         left = Counter(bits)
-        waiting: tuple[list[list[Bit]], list[list[Bit]]] = [], []
-        for keys, unserved in zip((plain, others), waiting, strict=True):
-            for key in keys:
-                row = self.row(key)
-                net, place, inverted = row[column - 1]
-                if net and left[following := Bit(net, place + 1, inverted)]:
-                    row[column] = following
-                    left[following] -= 1
-                else:
-                    unserved.append(row)
+        # How many bits that are not inverted the other rows may take.
+        spare = sum(1 for bit in bits if not (bit.net and bit.inverted)) - len(plain)
+        plain_waiting, others_waiting = [], []
+        for row in map(self.row, plain):
+            following = _following(row[column - 1])
+            if following and left[following] and not following.inverted:
+                row[column] = following
+                left[following] -= 1
+            else:
+                plain_waiting.append(row)
+        for row in map(self.row, others):
+            following = _following(row[column - 1])
+            if following and left[following] and (following.inverted or spare > 0):
+                row[column] = following
+                left[following] -= 1
+                spare -= 0 if following.inverted else 1
+            else:
+                others_waiting.append(row)
         rest = sorted(left.elements(), key=lambda bit: (bit.net is not None, bit.inverted))
-        for row, bit in zip(waiting[0], rest, strict=False):
+        for row, bit in zip(plain_waiting, rest, strict=False):
             row[column] = bit
-        rest = rest[len(waiting[0]) :]
-        for row in waiting[1]:
+        rest = rest[len(plain_waiting) :]
+        for row in others_waiting:
             row[column] = rest.pop()
         return rest
 
@@ -131,6 +139,10 @@ class _Rows:
         if key not in self.rows:
             self.rows[key] = [ZERO] * self._width
         return self.rows[key]
+
+
+def _following(bit: Bit) -> Bit | None:
+    return Bit(bit.net, bit.place + 1, bit.inverted) if bit.net else None
 
 
 def _chains(circuit: Circuit, name: str, columns: Columns, level: Level) -> Columns:
