@@ -19,6 +19,11 @@ from sqnet.reports.layers import Runs
 CURVES = len(html.COLOURS)
 BINS = 30
 _NAME_LENGTH = 24
+#: Float is wide and pale, so that it shows under a fixed-point line that equals it.
+_STYLES: dict[str, dict[str, Any]] = {
+    "Float": {"linewidth": 4, "alpha": 0.3},
+    "Fixed point": {"linewidth": 1.4},
+}
 
 #: For each curve: its name, the truth, and each side's ranking and decisions.
 _Roc = tuple[str, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]
@@ -65,10 +70,8 @@ def _draw_roc(figure: Figure, curves: Sequence[_Roc], sides: Sequence[str], clas
     lines, names = [], []
     for number, (name, truth, ranked) in enumerate(curves):
         for place, (side, (ranking, _)) in enumerate(zip(sides, ranked, strict=True)):
-            # Float is wide and pale, so that it shows under a fixed-point curve that equals it.
-            style = {"linewidth": 4, "alpha": 0.3} if side == "Float" else {"linewidth": 1.4}
             colour = html.COLOURS[place if single else number]
-            line = axes.plot(*roc_curve(truth, ranking)[:2], color=colour, **style)
+            line = axes.plot(*roc_curve(truth, ranking)[:2], color=colour, **_STYLES[side])
             if single or side != "Float":
                 lines += line
                 names.append(side if single else name)
@@ -89,8 +92,7 @@ def _draw_spread(
     axes = figure.subplots()
     edges = np.histogram_bin_edges(np.concatenate(list(spreads.values())), BINS)
     for side, values in spreads.items():
-        style = {"fill": True, "alpha": 0.3} if side == "Float" else {"linewidth": 1.4}
-        axes.stairs(np.histogram(values, edges)[0], edges, label=side, **style)
+        axes.stairs(np.histogram(values, edges)[0], edges, label=side, **_STYLES[side])
     axes.set(title=what, ylabel=counted)
     axes.legend()
 
