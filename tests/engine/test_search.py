@@ -9,7 +9,7 @@ from networks import RELU, Builder, faa_cnn, mlp, quantised
 import sqnet
 from sqnet.constraints.parts import load_part
 from sqnet.graph.network import INPUT
-from sqnet.graph.ops import MaxPool, Window
+from sqnet.graph.ops import MaxPool, Shape, Window
 from sqnet.hdl.engine.plan import search
 from sqnet.hdl.planning import Hardware, plan
 
@@ -89,6 +89,13 @@ def test_a_long_signal_is_never_on_chip_whole():
     b.linear(b.mean(x), 2)
     stores = search.fastest(quantised(b.graph()), ZYNQ, 9, constant=False).stores
     assert stores.input.depth * stores.banks < 2_000 and stores.main.depth < 4_000
+
+
+def test_a_signal_larger_than_the_part_fits_though_its_kernels_have_several_rows():
+    short = like_convolutions(2, size=8)
+    *convolutions, mean, head = short.nodes
+    mean = replace(mean, op=replace(mean.op, window=Window((1, 60_000))))
+    fitted(replace(short, input_shape=Shape(1, 60_000, 16), nodes=(*convolutions, mean, head)))
 
 
 def test_cascades_are_planned_only_where_columns_hold_them():

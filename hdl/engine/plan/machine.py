@@ -197,7 +197,7 @@ class Pipeline:
                 areas[stage.name] += waiting * (self.lanes.tail - self.lanes.results)
         return areas | {"decider": self.decider.area} if self.decider else areas
 
-    @property
+    @cached_property
     def area(self) -> Area:
         return total(self.areas.values())
 

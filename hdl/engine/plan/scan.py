@@ -39,32 +39,32 @@ class Scan:
         op = self.work.head.op
         return op.factors if isinstance(op, Enlarging) else (1, 1)
 
-    @property
+    @cached_property
     def on_array(self) -> bool:
         return isinstance(self.work.head.op, Linear)
 
-    @property
+    @cached_property
     def row_groups(self) -> int:
         return ceil_div(self.work.shape.width, self.lanes.pixels)
 
-    @property
+    @cached_property
     def groups(self) -> int:
         return self.row_groups * self.work.shape.height
 
-    @property
+    @cached_property
     def beats(self) -> int:
         """Of a group, in the tail."""
         return ceil_div(self.work.shape.channels, self.lanes.results)
 
-    @property
+    @cached_property
     def tile_beats(self) -> int:
         return min(self.lanes.beats_per_tile, self.beats) if self.on_array else 1
 
-    @property
+    @cached_property
     def tiles(self) -> int:
         return ceil_div(self.beats, self.tile_beats)
 
-    @property
+    @cached_property
     def source_words(self) -> int:
         return ceil_div(self.source.channels, self.lanes.inputs)
 
@@ -86,11 +86,11 @@ class Scan:
             return self.tiles, self.source_words
         return groups * outputs // self.lanes.outputs, groups * inputs // self.lanes.inputs
 
-    @property
+    @cached_property
     def words(self) -> int:
         return self.run[1]
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """An `Unfold` has a tap for each part of a pixel that its lanes need at once."""
         if isinstance(self.work.head.op, Unfold):
@@ -105,23 +105,23 @@ class Scan:
             steps = max(steps, ceil_div(SHORTEST_REDUCED_GROUP, self.tiles))
         return max(ceil_div(steps, self.words) - self.taps, 0)
 
-    @property
+    @cached_property
     def tile_cycles(self) -> int:
         return (self.idle_taps + self.taps) * self.words
 
-    @property
+    @cached_property
     def group_cycles(self) -> int:
         return self.tiles * self.tile_cycles
 
-    @property
+    @cached_property
     def cycles(self) -> int:
         return self.groups * self.group_cycles
 
-    @property
+    @cached_property
     def weight_rows(self) -> int:
         return self.tiles * self.taps * self.words if self.on_array else 0
 
-    @property
+    @cached_property
     def last_tile_beats(self) -> int:
         return self.beats - (self.tiles - 1) * self.tile_beats
 

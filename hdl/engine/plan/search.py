@@ -3,6 +3,7 @@
 Every set of lanes gets a quick sketch of its cycles and size. Only the best few are worked out.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -43,6 +44,8 @@ MULTIPLIERS_PER_SPARE_DSP = 8
 SMALL_PRODUCT_LUTS = 200
 #: A block RAM is worth this share of the LUTs that the part has for each block.
 BLOCK_PRICE = 0.4
+#: The most of a part's LUTs that rings can hope to take.
+LUT_RAM_SHARE = 0.25
 #: How many designs are compared in full, and how many miss before the smallest is tried.
 PATIENCE = 4
 #: After a design that does not fit, the next must be smaller by this much for each miss so far.
@@ -147,8 +150,10 @@ class _Search:
         if machine := self.fit(lanes):
             return machine
         pipeline = self.pipeline(lanes, self.prices[0])
-        least = min(self.machines(pipeline, self._fits), key=self.machine_size)
-        overflows = least.area.overflows(self.room)
+        needed = pipeline.area + Area(bram=math.ceil(self._ring_blocks(pipeline, 0)))
+        if not needed.overflows(self.room):
+            needed = min(self.machines(pipeline, self._fits), key=self.machine_size).area
+        overflows = needed.overflows(self.room)
         raise InputError(
             f"even with one multiplier the design needs {', '.join(overflows)} on the "
             f"{self.part.name}; try shorter words (--weight-bits, --act-bits), a smaller model or "
@@ -161,12 +166,13 @@ class _Search:
         price = usual
         while True:
             pipeline = self.pipeline(lanes, price, spare_dsps)
-            needed = pipeline.area
+            needed = pipeline.area + Area(bram=self._ring_blocks(pipeline, 0))
             if not needed.overflows(self.room):
                 machines = self.machines(pipeline, self._fits, deadline)
                 if fitting := list(filter(self._fits, machines)):
                     return self.best(fitting, deadline)
-                needed = min(machines, key=self.machine_size).area
+                areas = [pipeline.area + machine.stores.area for machine in machines]
+                needed = min(areas, key=lambda area: area.size(self.part.resources))
             blocks_short, luts_short = needed.bram > self.room.bram, needed.lut > self.room.lut
             if price != usual or (blocks_short and luts_short):
                 return None
@@ -194,7 +200,9 @@ class _Search:
     ) -> list[Machine]:
         """With ever shorter jobs, until these cost cycles and a longer one ``will_do``."""
         tried: list[Machine] = []
-        for rows in _job_lengths(pipeline.scans):
+        *lengths, shortest = _job_lengths(pipeline.scans)
+        blocks = self.room.bram - pipeline.area.bram
+        for rows in [*(n for n in lengths if self._ring_blocks(pipeline, n) <= blocks), shortest]:
             machine = Machine(pipeline, rows)
             cycles = [other.timing.latency_cycles for other in tried if will_do(other)]
             latency = machine.timing.latency_cycles
@@ -202,6 +210,11 @@ class _Search:
             if too_slow and latency > tried[-1].timing.latency_cycles:
                 break
             tried.append(machine)
+            if not cycles and rows <= 1 and len(tried) > 1 and not will_do(machine):
+                # Each halving of the jobs saves about half as much as the one before.
+                before, now = (other.stores.area.bram for other in tried[-2:])
+                if now - 2 * max(before - now, 0) > blocks + pipeline.banks:
+                    break
         return tried
 
     def best(self, machines: list[Machine], deadline: int = 0) -> Machine:
@@ -212,7 +225,29 @@ class _Search:
         return min(quick, key=self.machine_size)
 
     def _fits(self, machine: Machine) -> bool:
-        return not machine.area.overflows(self.room)
+        # The stores are the quickest to size, and the likeliest to overflow.
+        most = machine.pipeline.area + machine.stores.area
+        return not most.overflows(self.room) and not machine.area.overflows(self.room)
+
+    def _ring_blocks(self, pipeline: Pipeline, rows: float) -> float:
+        """At least this much block RAM goes to rings, with jobs of ``rows``. It needs no schedule.
+
+        Rings share room, so a deep network may need no more than its largest tensor would.
+        """
+        rings, largest = {}, 0
+        for scan in pipeline.scans:
+            name, (height, width, channels) = scan.work.source, scan.source
+            row = width * channels * pipeline.net.formats[name].bits
+            kept = min(min(scan.window.extent[0], height) - 1 + rows, height)
+            rings[name], largest = max(rings.get(name, 0), kept * row), max(largest, height * row)
+        shapes = self.part.family.block_ram.shapes
+        bits = min(sum(rings.values()), largest) - self.room.lut * self._bits_per_lut
+        return max(bits, 0) / max(shape.depth * shape.width / shape.cost for shape in shapes)
+
+    @property
+    def _bits_per_lut(self) -> float:
+        shapes = self.part.family.lut_ram.shapes
+        return LUT_RAM_SHARE * max((s.depth * s.width / s.cost for s in shapes), default=1)
 
     def _sketch_all(self) -> Iterator[Sketch]:
         for inputs in INPUT_LANES:
