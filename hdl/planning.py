@@ -212,9 +212,8 @@ class _Planner:
             for n in self.graph.nodes
             if n.weight_format
         )
-        return (
-            self._products() - self.room.dsp
-        ) * bits / MOST_PRODUCT_BITS_PER_LUT <= self.room.lut
+        in_luts = self._products() - self.room.dsp
+        return in_luts * bits <= self.room.lut * MOST_PRODUCT_BITS_PER_LUT
 
     def _datapath(self, *, pipeline: bool, stages: int | None = None) -> Plan:
         stages = stages or self.hardware.stages

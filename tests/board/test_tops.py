@@ -13,6 +13,12 @@ HERE = Path(__file__).parent
 RUNS = [(name, "icarus") for name in ("mlp", "cnn", "shared", "pipelined", "colour", "decoder")]
 RUNS += [(f"{kind} pynq", "icarus") for kind in ("multilabel", "values", "map")]
 RUNS += [pytest.param(name, "verilator", marks=pytest.mark.regression) for name in ("mlp", "cnn")]
+SERIAL_RUNS = [(name, "icarus") for name in ("icebreaker", "arty", "map serial")]
+SERIAL_RUNS += [
+    pytest.param(name, "icarus", marks=pytest.mark.regression)
+    for name in ("divided", "multilabel serial", "values serial")
+]
+SERIAL_RUNS.append(pytest.param("ulx3s", "verilator", marks=pytest.mark.regression))
 
 
 def simulate(design, kind, sim="icarus", env=None, **options):
@@ -37,14 +43,7 @@ def test_the_self_test_fails_on_a_wrong_score(board_design, tmp_path):
     simulate(design, "standalone", env={"CORRUPTED": "1"}, tests="bare_board")
 
 
-@pytest.mark.parametrize(
-    ("name", "sim"),
-    [(name, "icarus") for name in ("icebreaker", "arty", "map serial")]
-    + [
-        pytest.param(name, "verilator", marks=pytest.mark.regression)
-        for name in ("ulx3s", "divided", "multilabel serial", "values serial")
-    ],
-)
+@pytest.mark.parametrize(("name", "sim"), SERIAL_RUNS)
 def test_the_serial_top(board_design, name, sim):
     cases = simulate(board_design(name), "serial", sim).cases
     assert sum(case.status == "passed" for case in cases) >= 3
