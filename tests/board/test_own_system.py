@@ -116,8 +116,6 @@ def test_fusesoc_runs_the_core(board_design, target, tool, tmp_path):
     done = run()
     assert done.returncode == 0, done.stdout + done.stderr
     assert ("PASS: all" if target == "sim" else "verilator") in done.stdout
-    (folder / "sim/expected.mem").write_text("0\n")
-    (folder / "rtl/sqnet_core.v").write_text(
-        (folder / "rtl/sqnet_core.v").read_text() + "module stray; assign a = b; endmodule\n"
-    )
+    damaged = folder / ("sim/expected.mem" if target == "sim" else "rtl/sqnet_core.v")
+    damaged.write_text(damaged.read_text()[:-500])
     assert run().returncode
