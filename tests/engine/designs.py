@@ -24,8 +24,8 @@ HELD_OUT = {
 } | {
     f"{size} {seed}": (partial(random_quant_graph, seed, size=size, form=form), {"multipliers": n})
     for seed, size, form, n in (
-        (101, "small", "image", 4),
-        (102, "deep", "signal", 6),
+        (111, "small", "image", 4),
+        (112, "deep", "signal", 6),
         (103, "wide", "image", 16),
     )
 }

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import pytest
 from engine.designs import HELD_OUT, cascade_lengths, like_convolutions, packs_into
-from networks import model_of
+from engine.machines import machine_of
+from networks import mlp, model_of, quantised
 
 import sqnet
 from sqnet.constraints.parts import load_part
 from sqnet.delivery import write_design
 from sqnet.flows import yosys
+from sqnet.hdl.engine.backend import EnginePlan
+from sqnet.hdl.engine.plan.lanes import Lanes
+from sqnet.hdl.engine.plan.products import assign_dsps
 from sqnet.hdl.planning import Hardware, plan
 
 ZYNQ = load_part("xc7z020")
@@ -24,6 +28,7 @@ def check_cascades(design, part):
     lengths = cascade_lengths(yosys.mapped(design.source_paths, design.top, part), design.top)
     assert max(lengths) > 1
     assert packs_into(lengths, part.dsp_columns), lengths
+    return lengths
 
 
 def test_the_default_faa_cnn_meets_its_targets(tmp_path):
@@ -39,10 +44,14 @@ def test_24_cascades_of_9_do_not_pack_into_the_xc7z020():
     assert not packs_into(Counter({9: 24}), ZYNQ.dsp_columns)
 
 
-def test_the_cascades_of_a_fitted_netlist_pack_into_short_columns(tmp_path):
-    resources = replace(ZYNQ.resources, dsp=15, lut=2_600)
-    part = replace(ZYNQ, dsp_columns=(5, 5, 5), resources=resources)
-    check_cascades(written(plan(like_convolutions(1, 8), Hardware(fit=part)), tmp_path), part)
+def test_the_cascades_of_a_netlist_pack_into_short_columns(tmp_path):
+    """The part has DSPs for all five chains of four, and columns for three."""
+    part = replace(ZYNQ, dsp_columns=(7, 7, 6), resources=replace(ZYNQ.resources, dsp=20))
+    graph = quantised(mlp((8, 4)), input_bits=6, weight_bits=6, act_bits=6)
+    lanes = Lanes(8, 4, 1, 1, paired=True)
+    hard = assign_dsps(machine_of(graph, lanes).pipeline.sites, part, 20)
+    design = written(EnginePlan(machine_of(graph, lanes, hard=hard)), tmp_path)
+    assert check_cascades(design, part)[4] == 3
 
 
 @pytest.mark.regression

@@ -81,9 +81,9 @@ class Multiplier:
 
     @property
     def soft_area(self) -> Area:
-        # A bit of a row is a function of six inputs, which synthesis nearly always finds.
-        luts_per_bit = 1.1 if self.fabric.wide_luts else 3
-        row = (self.wide + 3) * luts_per_bit + 2
+        # A bit of a row is a function of six inputs, and a row has a bit or two more than its
+        # operand.
+        row = self.wide + 2 if self.fabric.wide_luts else 3 * (self.wide + 3)
         return logic(self.rows * row, self.soft_latency * (2 * self.wide + self.narrow))
 
     def _pieces(self, at_wide_port: int, at_narrow_port: int) -> tuple[int, int]:

@@ -25,8 +25,8 @@ from sqnet.hdl.engine.plan.stores import Stores, cursor_area
 ADDRESS_AT = 4 + READ_LATENCY
 #: The loops within a group, the innermost first.
 LOOPS = ("word", "tap", "block", "tile")
-#: The loops' own flags, and the tag's registers.
-FLAGS = Area(lut=20, ff=100)
+#: The tag's registers.
+FLAGS = Area(ff=100)
 
 
 def sorts_sources(banks: int, input_words: int) -> bool:

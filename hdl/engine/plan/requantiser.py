@@ -212,7 +212,8 @@ class Requantiser:
         fabric, narrow = self.bench.fabric, self.shifted.bits
         tested = max(self.scaled.bits - self.tops[0], 0)
         luts = narrow * fabric.mux(len(self.shifts)) + fabric.gate(tested) + len(self.tops)
-        luts += fabric.mux(len(self.tops)) + self.out.bits * (1 if fabric.wide_luts else 2)
+        if self.tops[0] < signed_bits(self.scaled) - 1:  # Some pass can saturate.
+            luts += fabric.mux(len(self.tops)) + self.out.bits * (1 if fabric.wide_luts else 2)
         ffs = narrow + len(self.tops) + self.out.bits
         if self.adds:
             luts, ffs = luts + self.sum.bits, ffs + self.sum.bits
@@ -220,8 +221,8 @@ class Requantiser:
             luts, ffs = luts + self.live.bits + 3, ffs + self.live.bits
         if self.has_offsets:
             luts += self.scaling.format("offset").bits * (0.5 if self.multiplies else 2)
-        if self.clips:
-            luts, ffs = luts + 3 * narrow, ffs + 2 * narrow
+        if self.clips:  # The zero point, and two comparisons.
+            luts, ffs = luts + 2 * narrow, ffs + 2 * narrow
         if any(even for _, even in self.shifts):
             luts += fabric.gate(self.shifts[-1][0]) + 2 * len(self.shifts)
         shared = fabric.descriptors(self.fields) + self.scaling.area + self.shifting.area

@@ -34,7 +34,7 @@ TIE = 1.01
 #: A full part routes at a slower clock, so there the last few cycles are not worth their LUTs.
 FULL_PART_TIE = 1.05
 #: The share of LUTs that is left unplanned, for the error of the estimate.
-LUT_MARGIN = 0.05
+LUT_MARGIN = 0.15
 #: A frame's jobs are listed one by one, so this bounds the time that planning takes.
 MAX_JOBS = 40_000
 #: The array's multipliers are built from LUTs only up to this width, if there is any DSP for them.
