@@ -17,7 +17,6 @@ import sqnet
 from sqnet.cli.common import table
 from sqnet.constraints.parts import load_part
 from sqnet.delivery import write_design
-from sqnet.flows import yosys
 from sqnet.golden import fixed
 from sqnet.graph.network import INPUT, Graph
 from sqnet.graph.ops import Concat, Linear, MaxPool, Upsample, Window
@@ -78,7 +77,7 @@ def row(name, design, *, synthesise=True):
 
 def cascades(design):
     part = load_part()
-    lengths = cascade_lengths(yosys.mapped(design.source_paths, design.top, part), design.top)
+    lengths = cascade_lengths(design, part)
     listed = ", ".join(f"{count} of {length}" for length, count in sorted(lengths.items()))
     return f"{listed}: {'pack' if packs_into(lengths, part.dsp_columns) else 'DO NOT PACK'}"
 

@@ -7,6 +7,7 @@ from functools import partial
 from networks import RELU, Builder, faa_cnn, mlp, quantised
 from random_graphs import random_quant_graph
 
+from sqnet.flows import yosys
 from sqnet.graph.network import INPUT
 from sqnet.graph.ops import Window
 
@@ -26,7 +27,7 @@ HELD_OUT = {
     for seed, size, form, n in (
         (111, "small", "image", 4),
         (112, "deep", "signal", 6),
-        (103, "wide", "image", 16),
+        (113, "wide", "dense", 8),
     )
 }
 
@@ -40,9 +41,11 @@ def like_convolutions(count, size=32, channels=16):
     return quantised(b.graph(), input_bits=8, weight_bits=8, act_bits=8)
 
 
-def cascade_lengths(netlist, top):
-    """How many cascades of each length the DSPs form, in a JSON netlist."""
-    cells = json.loads(netlist.read_bytes())["modules"][top]["cells"].values()
+def cascade_lengths(design, part):
+    """How many cascades of each length the DSPs form, in the netlist that `sqnet synth` makes."""
+    inputs = {"netlist.v": yosys.netlist(design.source_paths, design.top, part).read_bytes()}
+    listed = yosys.yosys("read_verilog netlist.v; write_json cells.json", inputs, "cells.json")
+    cells = json.loads(listed.read_bytes())["modules"][design.top]["cells"].values()
     dsps = [cell["connections"] for cell in cells if cell["type"].startswith("DSP48")]
     givers = {dsp["PCOUT"][0] for dsp in dsps if dsp.get("PCOUT")}
     takers = {dsp["PCIN"][0]: dsp for dsp in dsps if dsp.get("PCIN", [None])[0] in givers}

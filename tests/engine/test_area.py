@@ -11,7 +11,6 @@ from networks import mlp, model_of, quantised
 import sqnet
 from sqnet.constraints.parts import load_part
 from sqnet.delivery import write_design
-from sqnet.flows import yosys
 from sqnet.hdl.engine.backend import EnginePlan
 from sqnet.hdl.engine.plan.lanes import Lanes
 from sqnet.hdl.engine.plan.products import assign_dsps
@@ -25,7 +24,7 @@ def written(planned, folder):
 
 
 def check_cascades(design, part):
-    lengths = cascade_lengths(yosys.mapped(design.source_paths, design.top, part), design.top)
+    lengths = cascade_lengths(design, part)
     assert max(lengths) > 1
     assert packs_into(lengths, part.dsp_columns), lengths
     return lengths
