@@ -234,7 +234,8 @@ class _Search:
 
         Rings share room, so a deep network may need no more than its largest tensor would.
         """
-        rings, largest = {}, 0
+        rings: dict[str, float] = {}
+        largest = 0
         for scan in pipeline.scans:
             name, (height, width, channels) = scan.work.source, scan.source
             row = width * channels * pipeline.net.formats[name].bits
