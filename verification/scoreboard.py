@@ -103,7 +103,8 @@ def check_results(traffic: Traffic, trace: Trace, expected: Expected) -> None:
     """Every result beat that was taken, and one that was still waiting when the run ended."""
     rows = trace.taken.copy()
     rows[-1:] |= trace.stalled[-1:]
-    results, beats, faults = trace.output[rows], trace.output_beats, []
+    results, beats = trace.output[rows], trace.output_beats
+    faults: list[tuple[np.intp, str, object, object]] = []
     for part in _parts(traffic, expected):
         got, unknown = results.values(part.field), results.unknown(part.field)
         want, specified = part.values[: len(results)], part.specified[: len(results), None]

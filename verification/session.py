@@ -86,7 +86,8 @@ class Session:
             jobs = [pool.submit(self._simulate, built, names) for names in ordered]
             everything: list[futures.Future[Any]] = [*checks, *jobs]
             while waiting := futures.wait(everything, PROGRESS_SECONDS).not_done:
-                self._log_progress(len(everything) - len(waiting), len(everything))
+                done = f"{len(everything) - len(waiting)} of {len(everything)} checks are done"
+                self._log_progress(done if built.done() else "Still compiling")
         finally:
             # After an interruption, the simulators end with the scratch folder.
             pool.shutdown(wait=False, cancel_futures=True)
@@ -138,10 +139,10 @@ class Session:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _log_progress(self, done: int, count: int) -> None:
+    def _log_progress(self, done: str) -> None:
         with suppress(FileNotFoundError):  # A simulation has just ended.
             doing = [path.read_text() for path in self.scratch.path.glob(f"*/{PROGRESS}")]
-            log.info("%s", "; simulating ".join([f"{done} of {count} checks are done", *doing]))
+            log.info("%s", "; simulating ".join([done, *doing]))
 
 
 @contextmanager

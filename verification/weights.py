@@ -34,9 +34,12 @@ def weight_sets(graph: QuantGraph, rng: Rng) -> Iterator[QuantGraph]:
     """``graph`` with other parameters, without end, the most telling first."""
     count = len(_linear(graph))
     firsts: list[list[Style]] = [["varied"], ["highest"], ["highest", "lowest"], ["shuffled"]]
-    firsts += [["uniform"], ["sparse"], [*["shuffled"] * (count - 1), "tied"]]
+    shuffled: list[Style] = ["shuffled"]
+    highest: list[Style] = ["highest"]
+    lowest: list[Style] = ["lowest"]
+    firsts += [["uniform"], ["sparse"], [*shuffled * (count - 1), "tied"]]
     # Each layer's worst-case sums, with the layer before it saturated one way, then the other.
-    firsts += [[*["highest"] * index, *["lowest"] * count] for index in range(count)]
+    firsts += [highest * index + lowest * count for index in range(count)]
     for styles in firsts:
         yield styled(graph, styles, rng)
     while True:

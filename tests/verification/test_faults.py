@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from networks import faa_cnn
+from random_designs import check_design
 
 import sqnet
 from sqnet.graph import files
@@ -116,6 +117,18 @@ def test_an_unflagged_bad_frame(small_cnn, tampered):
     design = tampered(small_cnn, m_axis_tdata="good & ~2")
     with pytest.raises(sqnet.CheckError, match=r"framing: result of sample 0, bad-frame flag"):
         sqnet.verify(design, sim="icarus", effort=0.2, samples=1)
+
+
+@pytest.mark.parametrize("fault", ["good & ~1", "good | 1"])
+def test_a_stuck_class_fails_in_the_fewest_frames(small_cnn, tampered, fault):
+    with pytest.raises(sqnet.CheckError, match=r"result of sample \d, class"):
+        check_design(tampered(small_cnn, m_axis_tdata=fault), only=["decisions"])
+
+
+@pytest.mark.regression
+def test_a_stuck_class_fails_at_full_size(tampered, tmp_path):
+    design = tampered(sqnet.generate("faa-cnn", tmp_path / "design"), m_axis_tdata="good & ~1")
+    assert "decisions" in {case.name for case in sqnet.verify(design, check=False).failures}
 
 
 def test_verilator_fails_on_x_too(tiny_mlp, tampered):

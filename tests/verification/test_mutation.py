@@ -5,15 +5,16 @@ import pytest
 import sqnet
 from sqnet.checks.samples import prepare
 from sqnet.verification import mutation
+from sqnet.verification.mutants import Netlist
 
 pytestmark = pytest.mark.regression
 
 
 def test_only_a_mutant_that_changes_nothing_is_shown_equivalent(tiny_mlp):
-    netlist = mutation.flattened(tiny_mlp)
-    inversion = next(each for each in mutation.draw(netlist, 20, seed=1) if "-mode inv" in each)
-    assert mutation.equivalent(tiny_mlp, netlist, "mutate -mode none") is True
-    assert mutation.equivalent(tiny_mlp, netlist, inversion) is False
+    netlist = Netlist(tiny_mlp)
+    commands = netlist.draw(20, seed=1)
+    inversion = next(command for command in commands if "-mode inv" in command)
+    assert netlist.equivalent("mutate -mode none") and not netlist.equivalent(inversion)
 
 
 @pytest.fixture
@@ -27,6 +28,6 @@ def full_size_cnn(tmp_path):
 )
 def test_mutants_are_caught(request, name, count, share):
     with prepare(request.getfixturevalue(name), "verilator") as job:
-        mutants = mutation.Mutants(job.session, count).judge_all()
+        mutants = mutation.Trial(job.session, count).judge_all()
     survivors = [m.command for m in mutants if not (m.caught_by or m.equivalent)]
     assert len(mutants) == count and mutation.score(mutants) >= share, survivors
