@@ -65,8 +65,10 @@ def sample(
 
 def _streams(traffic: Traffic, trace: Trace) -> Bins:
     offered, firsts = trace.pin("s_axis_tvalid"), first_beats(traffic, trace)
-    yield "stream: samples back to back", offered[firsts[1:] - 1]
-    yield "stream: gap between samples", ~offered[firsts[1:] - 1]
+    accepted = np.flatnonzero(trace.accepted)
+    after_samples = accepted[np.searchsorted(accepted, firsts[1:]) - 1] + 1
+    yield "stream: samples back to back", offered[after_samples]
+    yield "stream: gap between samples", ~offered[after_samples]
     yield "stream: result taken at once", trace.taken[1:] & ~trace.stalled[:-1]
     yield "stream: result stalled", trace.stalled
     yield "stream: stall reaches the input", trace.stalled & offered & ~trace.accepted

@@ -60,7 +60,7 @@ class Netlist:
         script = [
             f"read_rtlil core.il; copy {top} original; {command}",
             # Drop the probes, and then the register bits that nothing reads.
-            "setattr -unset keep; opt_clean",
+            "setattr -unset keep; memory_map -rom-only; opt_clean",
             *["splitcells t:$*dff*; opt_clean"] * CLEANING_ROUNDS,
             "dffunmap; expose -evert -shared t:$dff t:$mem_v2",
             # All that the two have in common merges, which leaves little to prove.
