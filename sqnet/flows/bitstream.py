@@ -21,10 +21,12 @@ def write_bitstream(design: Design, path: PathLike, *, seed: int = 0) -> Report:
     part, board = part_of(design.details), design.details.board
     if part.family.flow not in nextpnr.ARCHITECTURES:
         script = design.folder / "vivado" / "build.tcl"
-        advice = f"run vivado -mode batch -source {script}" if board else "use --board icebreaker"
-        raise InputError(
-            f"a bitstream for the {part.name} needs Vivado: {advice}, or another board"
+        advice = (
+            f"run vivado -mode batch -source {script}"
+            if board
+            else "generate it with --board, for a Vivado script or for an ECP5 or iCE40"
         )
+        raise InputError(f"a bitstream for the {part.name} needs Vivado: {advice}")
     if not board:
         raise InputError("a bitstream needs pins and a clock: generate the design with --board")
     check_file(path, "bitstream")
