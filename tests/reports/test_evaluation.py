@@ -33,7 +33,7 @@ def test_training_rows_are_never_scored_unsaid(wbc_design):
     x = data.samples(slice(None))[:, 0, 0]
     assert sqnet.evaluate(wbc_design, (x[::-1], data.y[::-1]))["samples"] == 113
     with pytest.raises(sqnet.InputError, match="no split called 'train'"):
-        sqnet.evaluate(wbc_design, (x + 1, data.y), split="train")
+        sqnet.evaluate(wbc_design, (x * 1.001, data.y), split="train")
 
 
 def test_clipping_is_counted_and_swapped_classes_are_noticed(wbc_design):
