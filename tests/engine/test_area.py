@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 from engine.designs import HELD_OUT, cascade_lengths, like_convolutions, packs_into
 from engine.machines import machine_of
-from networks import mlp, model_of, quantised
+from networks import Builder, mlp, model_of, quantised
 
 import sqnet
 from sqnet.constraints.parts import load_part
 from sqnet.delivery import write_design
+from sqnet.graph.network import INPUT
+from sqnet.graph.ops import Add, Constant, Window
 from sqnet.hdl.engine.backend import EnginePlan
 from sqnet.hdl.engine.plan.lanes import Lanes
 from sqnet.hdl.engine.plan.products import assign_dsps
@@ -36,6 +38,18 @@ def test_the_default_faa_cnn_meets_its_targets(tmp_path):
     report = sqnet.synth(design)
     assert report.area.lut <= 2_000 and report.area.dsp <= 10 and report.area.bram <= 10
     assert report.logic_delay_ns <= 3.5
+
+
+def test_a_side_store_of_constants_alone_is_a_rom_to_synthesis(tmp_path):
+    b = Builder((2, 3, 1))
+    b.linear(
+        b.add(Add(), b.linear(INPUT, 1), b.add(Constant(b.rng.normal(size=(2, 3, 1))))),
+        1,
+        Window((2, 3)),
+    )
+    graph = quantised(b.graph(), input_bits=3, weight_bits=3, act_bits=3)
+    planned = EnginePlan(machine_of(graph, Lanes(1, 1, 1, 1, paired=False)))
+    assert sqnet.synth(written(planned, tmp_path)).area.bram == planned.area.bram
 
 
 def test_24_cascades_of_9_do_not_pack_into_the_xc7z020():

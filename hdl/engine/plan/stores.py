@@ -14,7 +14,7 @@ import numpy as np
 from sqnet.constraints.area import Area
 from sqnet.graph.formats import Format
 from sqnet.graph.network import INPUT
-from sqnet.hdl.engine.plan.fabric import Fabric, Fields, Ram, logic, union
+from sqnet.hdl.engine.plan.fabric import Fabric, Fields, Ram, Table, logic, union
 from sqnet.hdl.engine.plan.lanes import Lanes, ceil_div, index_bits
 from sqnet.hdl.engine.plan.lowering import Lowered
 from sqnet.hdl.engine.plan.scan import Scan
@@ -178,17 +178,27 @@ class Stores:
         width = self.lanes.tail * self.side_format.bits
         return Ram(max(map(sum, self.side_regions.values())), width, self.fabric)
 
-    def side_constants(self) -> dict[int, np.ndarray]:
-        """The side store's first contents: for each base, (beats, lanes)."""
-        found, lanes = {}, self.lanes
-        for name, values in self.net.constants.items():
+    @cached_property
+    def side_contents(self) -> np.ndarray:
+        """(beats, lanes) at power-up, as far as the last constant map."""
+        lanes, constants = self.lanes, self.net.constants
+        end = max((sum(self.side_regions[name]) for name in constants), default=0)
+        contents = np.zeros((end, lanes.tail), np.int64)
+        for name, values in constants.items():
             height, width, channels = values.shape
             pads = (0, 0), (0, -width % lanes.pixels), (0, -channels % lanes.results)
-            split = np.pad(values, pads).reshape(
-                height, -1, lanes.pixels, self.beats(name), lanes.results
-            )
-            found[self.side_regions[name].base] = split.swapaxes(2, 3).reshape(-1, lanes.tail)
-        return found
+            tiled = (height, -1, lanes.pixels, self.beats(name), lanes.results)
+            beats = np.pad(values, pads).reshape(tiled).swapaxes(2, 3)
+            base, size = self.side_regions[name]
+            contents[base : base + size] = beats.reshape(size, lanes.tail)
+        return contents
+
+    @cached_property
+    def side_table(self) -> Table | None:
+        """A side store of constants alone is a ROM, which synthesis would refuse to call a RAM."""
+        if not self.side_regions or self._rings("side"):
+            return None
+        return Table(self.side_contents, self.fabric)
 
     @cached_property
     def write_fields(self) -> Fields:
@@ -241,7 +251,9 @@ class Stores:
             )
             # The step, the test for the ring's end, the choice after it, and the sum with the word.
             area += logic(3.5 * bits + self.banks, bits + self.main.width * self.lanes.pixels)
-        if self.side:
+        if self.side_table:
+            area += self.side_table.area
+        elif self.side:
             area += self.side.area + self._side_address_area + logic(ffs=self.side.width)
         return area
 

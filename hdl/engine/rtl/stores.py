@@ -1,7 +1,9 @@
 """The main and side stores, with the addresses at which the tail writes them and reads the side."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from amaranth import Cat, Const, Mux, Value, unsigned
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
@@ -13,7 +15,7 @@ from sqnet.hdl.engine.plan.fabric import READ_LATENCY
 from sqnet.hdl.engine.plan.lanes import index_bits
 from sqnet.hdl.engine.rtl.block import Block
 from sqnet.hdl.engine.rtl.builder import Builder, Tags, joined, split, when
-from sqnet.hdl.engine.rtl.memories import Cursor, Ram
+from sqnet.hdl.engine.rtl.memories import Cursor, Ram, read_table, words_of
 from sqnet.hdl.lib.words import resize, shape_of
 
 
@@ -48,13 +50,17 @@ class Stores(Block[plan.Stores]):
         kept = early.valid & (early.last_group | ~tags.field("last_group_only", -1))
         if spec.main:
             self._main(b, tags, b.register(kept & tags.field("to_main", -1), "to_main", reset=True))
-        if spec.side:
-            side = Ram(b, "side", spec.side, self._side_contents())
+        if table := spec.side_table:
+            self._read_side(b, lambda address: read_table(b, "side", table, address))
+        elif spec.side:
+            fmt, rows = spec.side_format, spec.side_contents
+            bits = (rows[..., None] >> np.arange(fmt.bits)) & 1
+            side = Ram(b, "side", spec.side, words_of(bits.reshape(len(rows), spec.side.width)))
             writes = b.register(kept & tags.field("to_side", -1), "to_side", reset=True)
             address = self._side_address(b, "side_write", tags, 0, writes, Const(1), Const(0))
             word = b.register(joined(self.i, spec.side_format), "side_written")
             side.write(address, word, b.register(writes, "side_write", reset=True))
-            self._read_side(b, side)
+            self._read_side(b, lambda address: split(side.read(address), fmt))
 
     def _main(self, b: Builder, tags: Tags, writes: Value) -> None:
         """A group fills as many banks as it has pixels, and the next group takes the next banks."""
@@ -122,14 +128,14 @@ class Stores(Block[plan.Stores]):
             for low, top in pairs
         )
 
-    def _read_side(self, b: Builder, side: Ram) -> None:
+    def _read_side(self, b: Builder, read: Callable[[Value], list[Value]]) -> None:
         spec, channels, stage = self.plan, self.plan.lanes.results, -READ_LATENCY - 1
         tags = Tags(b, self.side_tag, -LEAD, spec.side_read_fields)
         beat = tags[stage]
         moves = beat.group_end | ~tags.field("one_channel", stage)
         restarts = beat.group_end & tags.field("one_pixel", stage)
         address = self._side_address(b, "side_read", tags, stage, beat.valid, moves, restarts)
-        codes = split(side.read(address), spec.side_format)
+        codes = read(address)
         one_pixel, one_channel = tags.field("one_pixel", 0), tags.field("one_channel", 0)
         codes = [
             when(one_channel, codes[lane - lane % channels], code)
@@ -159,15 +165,3 @@ class Stores(Block[plan.Stores]):
         cursor.run(early.valid & early.opens, early, beat.mode, beat.valid, updated)
         address = tags.field("side_base", stage) + (index & tags.field("side_mask", stage))
         return b.register(address, f"{name}_address", unsigned(max(index_bits(spec.side.depth), 1)))
-
-    def _side_contents(self) -> list[int]:
-        spec = self.plan
-        words: list[int] = []
-        for base, beats in sorted(spec.side_constants().items()):
-            bits = spec.side_format.bits
-            words += [0] * (base - len(words))
-            words += [
-                sum((code % (1 << bits)) << (lane * bits) for lane, code in enumerate(beat))
-                for beat in beats.tolist()
-            ]
-        return words
