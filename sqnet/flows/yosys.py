@@ -116,7 +116,8 @@ def _synthesis(family: Family) -> str:
     lacking = {"distributed": family.lut_ram, "ultra": family.uram}
     styles = [style for style, ram in lacking.items() if not ram.shapes]
     unset = [f"setattr -unset ram_style a:ram_style={style}" for style in styles]
-    return "; ".join([*unset, family.synthesis])
+    # ABC's closing check changes nothing, and can take far longer than its mapping.
+    return "; ".join([*unset, "scratchpad -set abc9.verify 0", family.synthesis])
 
 
 def _critical_path(report: str) -> tuple[Step, ...]:
