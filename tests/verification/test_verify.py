@@ -123,7 +123,8 @@ def test_reports_never_replace_a_design(tiny_mlp):
     assert all(path.exists() for path in tiny_mlp.source_paths)
 
 
-def test_an_image_that_shows_nothing_early_is_run_whole(make_design):
+def test_an_image_that_shows_nothing_early_is_run_whole(make_design, monkeypatch):
+    monkeypatch.setattr("sqnet.verification.effort.BRIEF_SECONDS", 0)
     builder = Builder((12, 12, 1))
     builder.linear(builder.mean(INPUT), 2)
     assert sqnet.verify(make_design(builder.graph()), sim="icarus", effort=1e-6).samples == 1
