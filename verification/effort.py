@@ -28,8 +28,6 @@ LONGEST_DEFAULT_SECONDS = 3600.0
 BRIEF_SECONDS = 5.0
 #: In one sample, so that the harness's 31-bit counters last a run of several.
 MOST_CYCLES = 500_000_000
-#: A core takes pixels in about this far ahead of its work on them.
-LOOK_AHEAD = 32
 #: Verilator's unoptimised builds are about this much slower, and save about `SECONDS`.
 UNOPTIMISED = 10
 
@@ -67,15 +65,15 @@ class Allowance:
         if samples is None and complete:
             samples = max(int(2 * budget / frame / SCENARIOS), 2)
         elif samples is None:
-            shows_early = first_beats(design) < design.input_beats
+            shows_early = first_rows_cycles(design) < frame
             samples = 0 if shows_early and frame > min(limit, MOST_CYCLES) else 1
         samples = min(samples, available)
 
         cycles = samples * frame
         if complete:
             cycles += max(SCENARIOS * frames * frame, shortest_cycles(design))
-        else:
-            cycles += frame * first_beats(design) // design.input_beats
+        elif not samples:
+            cycles = first_rows_cycles(design)
         return cls(samples, complete, frames, int(budget / SCENARIOS), cycles, cycles * cycle)
 
     @property
@@ -116,18 +114,21 @@ def complete_effort(design: Design) -> float:
     return math.ceil(seconds / LONGEST_DEFAULT_SECONDS)
 
 
-def first_beats(design: Design) -> int:
-    """Input beats after which each tensor ahead of a whole-image window has shown its first row."""
+def first_rows_cycles(design: Design) -> int:
+    """About when each tensor ahead of a whole-image window has shown its first row.
+
+    A core may take in all of a sample before it begins.
+    """
     graph, rows = design.graph, dict.fromkeys(design.graph.shapes, 0)
     for layer in reversed(graph.nodes):
         if graph.shapes[layer.name].height > 1:
             last_row = max(rows[layer.name], 1) - 1
             for name in layer.inputs:
                 rows[name] = max(rows[name], layer.op.reach(0, last_row)[-1] + 1)
-    if not rows[INPUT]:  # Nothing shows until all of the sample is in.
-        return design.input_beats
-    width = graph.input_shape.width
-    return min((rows[INPUT] + math.ceil(LOOK_AHEAD / width)) * width, design.input_beats)
+    # Where there is no such tensor, nothing shows until all of the sample is done.
+    share = min(rows[INPUT] / graph.input_shape.height, 1) or 1
+    timing = design.timing
+    return timing.startup_cycles + design.input_beats + math.ceil(share * timing.latency_cycles)
 
 
 def _frame_cycles(design: Design) -> int:

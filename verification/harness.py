@@ -19,7 +19,7 @@ PERIOD_NS = 10
 CONTROLS = ("go", "done")
 #: A run's file: its settings as 32-bit words, and then its steps.
 STEPS = "steps.bin"
-SETTINGS = ("stalls", "hold", "hold_at", "hold_every", "cut", "due", "patience", "noise")
+SETTINGS = ("stalls", "hold", "hold_at", "hold_every", "cut", "longest", "due", "patience", "noise")
 #: The one-bit signals in the log, from bit 0.
 PINS = (
     *("aresetn", "s_axis_tvalid", "s_axis_tready", "s_axis_tlast"),

@@ -71,8 +71,8 @@ def samples(stage: Stage) -> Runs:
     """The data, back to back on the power-up weights, with exact latency and interval."""
     codes, ids = stage.codes, stage.ids
     if not stage.allowance.samples:
-        beats = effort.first_beats(stage.design)
-        yield stage.traffic().send(codes[:1], beats=beats, last=False, ids=ids[:1])
+        run = stage.traffic().send(codes[:1], ids=ids[:1])
+        yield run.interrupt_after(effort.first_rows_cycles(stage.design))
         return
     for rows in stage.groups(stage.allowance.samples):
         run = stage.traffic().send(codes[rows], ids=ids[rows])

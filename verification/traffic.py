@@ -68,7 +68,7 @@ class Traffic:
         #: The last weights loaded.
         self.graph: QuantGraph | None = None
         self.paused = self.interrupted = False
-        self._cut = 0
+        self._cut, self._longest = 0, 2**32 - 1
         self._steps: list[np.ndarray] = []
 
     def send(
@@ -148,6 +148,11 @@ class Traffic:
         self.hold, self.hold_at, self._cut = FOREVER, beat, cycles
         return self
 
+    def interrupt_after(self, cycles: int) -> Self:
+        """End with a reset once the run has lasted ``cycles``, wherever it has got to."""
+        self._longest = cycles
+        return self
+
     def interrupt(self) -> Self:
         """End with a reset at once, rather than wait for the results."""
         self.interrupted = True
@@ -197,6 +202,7 @@ class Traffic:
             "hold_at": self.hold_at,
             "hold_every": self.hold_every,
             "cut": self._cut,
+            "longest": self._longest,
             "due": due,
             "patience": self._patience(),
             "noise": self.rng.integers(1 << 32),

@@ -147,7 +147,9 @@ def test_verilog_that_does_not_compile_is_a_failure_in_the_report(tiny_mlp, tamp
     design = tampered(tiny_mlp, m_axis_tlast="good +")
     assert "syntax error" in problem(design)
     report = ElementTree.parse(design.folder / "verify/icarus/results.xml")
-    assert "syntax error" in report.find(".//failure").get("message")
+    assert "syntax error" in report.find(".//testcase[@name='rtl/sqnet_core.v']/failure").get(
+        "message"
+    )
 
 
 def test_verilog_that_ends_the_simulation_early_fails(tiny_mlp, tampered):
@@ -157,7 +159,8 @@ def test_verilog_that_ends_the_simulation_early_fails(tiny_mlp, tampered):
     assert "samples: " in problem(design)
 
 
-def test_first_rows_that_show_nothing_fail(make_design, tampered):
+def test_first_rows_that_show_nothing_fail(make_design, tampered, monkeypatch):
+    monkeypatch.setattr("sqnet.verification.effort.BRIEF_SECONDS", 0)
     design = make_design(faa_cnn(64, 8, channels=(1, 1, 1)), multipliers=1)
     silent = tampered(design, **{f"{probe.signal}_valid": "0" for probe in design.probes})
     assert "nothing was compared" in problem(silent, effort=0.001)

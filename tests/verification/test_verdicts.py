@@ -37,8 +37,7 @@ def test_a_run_cut_short_by_an_option_says_partial_everywhere(long_cnn, sqnet_cl
         *("whole samples", "corners", "traffic", "resets", "framing", "decisions", "reloads")
     ]
     assert shlex.split(report["complete_command"])[3:] == ["--sim", "verilator", "--seed", "0"]
-    images = [layer.name for layer in long_cnn.graph.nodes[:-2]]
-    assert all(1 <= rows < 16 for name, rows in report["rows_compared"].items() if name in images)
+    assert 1 <= report["rows_compared"]["linear1"] < 96
 
     first_line = sqnet_cli(*command).stdout.partition("\n")[0]
     assert first_line.startswith("PARTIAL") and "framing" in first_line
