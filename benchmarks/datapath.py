@@ -6,7 +6,6 @@ python benchmarks/datapath.py [SECTION ...]
 import argparse
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from peers import alkaid_program
@@ -35,7 +34,7 @@ def measured(model, folder, **options):
     return *cells(report.area), report.logic_delay_ns, design.timing.latency_cycles
 
 
-def alkaid_rows(graph, folder, cutoffs, part):
+def alkaid_rows(graph, folder, cutoffs):
     from alkaid.codegen import RTLModel
 
     program = alkaid_program(graph)
@@ -44,7 +43,7 @@ def alkaid_rows(graph, folder, cutoffs, part):
             project = Path(tempfile.mkdtemp(dir=folder))
             model = RTLModel(program, project, "peer", latency_cutoff=cutoff, ternary_fuse=fuse)
             model.write()
-            done = synthesise(sorted(project.glob("src/**/*.v")), "peer", part)
+            done = synthesise(sorted(project.glob("src/**/*.v")), "peer")
             style = "one cycle" if cutoff == ONE_CYCLE else f"latency_cutoff={cutoff}"
             name = f"alkaid, {style}, {'ternary' if fuse else 'binary'} adders"
             yield name, *cells(done.area), done.logic_delay_ns, int(model.latency) + 1
@@ -72,18 +71,14 @@ def stages(folder):
 
 def alkaid(folder):
     graph = sqnet.generate("wbc", folder / "design", weights="constant").graph
-    rows = alkaid_rows(graph, folder, (ONE_CYCLE, AN_ADDER_EACH), load_part())
-    return table(("30-5-2", *HEADER), rows)
+    return table(("30-5-2", *HEADER), alkaid_rows(graph, folder, (ONE_CYCLE, AN_ADDER_EACH)))
 
 
 def sparse(folder):
-    graph, part = pruned(), load_part()
-    # ABC ends by checking its own mapping, which on logic this deep outlasts all the rest.
-    unchecked = f"scratchpad -set abc9.verify 0; {part.family.synthesis}"
-    part = replace(part, family=replace(part.family, synthesis=unchecked))
-    done = synthesised(plan_datapath(graph, constant=True), part, folder)
+    graph = pruned()
+    done = synthesised(plan_datapath(graph, constant=True), load_part(), folder)
     rows = [("sqnet", *cells(done.area), done.logic_delay_ns, 1)]
-    rows += alkaid_rows(graph, folder, (ONE_CYCLE,), part)
+    rows += alkaid_rows(graph, folder, (ONE_CYCLE,))
     ratios = [(*row, f"{done.area.lut / row[1]:.2f}") for row in rows]
     title = "16-64-32-32-5, synthetic, 6-bit weights 70% zero, 8-bit values"
     return table((title, *HEADER, "sqnet's LUTs / these"), ratios)

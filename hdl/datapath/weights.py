@@ -61,6 +61,9 @@ class Weights:
         adders = {(p.addend, p.net.shape.width) for p in self._direct if p.addend}
         # Adding a constant takes only an inverter for each of its ones.
         luts = len(self._direct) + decoders + sum(addend.bit_count() for addend, _ in adders)
+        if self._family.flow == "ice40":  # Its flip-flops start at zero, so a one is inverted.
+            starts = [_held(p, p.code) % (1 << p.net.shape.width) for p in self._direct]
+            luts += sum(start.bit_count() for start in starts)
         if self._stored:
             row_bits = (self._rows - 1).bit_length()
             for column in self._columns().values():
