@@ -10,7 +10,8 @@ from peers import alkaid_program
 import sqnet
 from sqnet.cli.common import table
 from sqnet.golden import fixed
-from sqnet.verification import building, compiled, tools
+from sqnet.support.cores import cores
+from sqnet.verification import compiled, tools
 
 ROWS = 2_000_000
 
@@ -39,7 +40,7 @@ def rate_rows(folder):
 
     os.environ["PATH"] += os.pathsep + str(tools.find("verilator").path.parent)
     peer = RTLModel(alkaid_program(graph), f"{folder}/alkaid", "peer")
-    peer.compile(nproc=building.cores())
+    peer.compile(nproc=cores())
     flat = x[:, 0, 0]
     expected = np.column_stack([classes, scores * graph.output.out.step])
     np.testing.assert_array_equal(peer.predict(flat), expected)

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, Self
 
 # A signal handler would serve only the main thread, and not SIGKILL. This waits instead for its
-# input to close, then ends its process group and removes the folder. It tries twice, because a
+# input to close, then ends its process group and removes the folder. It renames it first, since
+# threads that outlive an interruption still make files there by name, and it tries twice, since a
 # program may have made one more file as it died.
 _JANITOR = """
 trap '' HUP INT TERM
 read _
 kill -s TERM 0
-command -p rm -rf -- "$0" || command -p rm -rf -- "$0"
+command -p mv -- "$0" "$0-ending"
+command -p rm -rf -- "$0" "$0-ending" || command -p rm -rf -- "$0" "$0-ending"
 kill -s KILL 0
 """
 

@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits, load_wine
 
 import sqnet
 from sqnet.data.loading import load
+from sqnet.golden.comparison import compare
 from sqnet.quantiser.calibration import calibrate
 from sqnet.quantiser.quantising import quantise
 from sqnet.quantiser.widths import Widths
@@ -99,9 +100,7 @@ def test_fine_tuning_brings_short_words_closer_to_float_and_never_further(source
 
     def error(model, widths):
         result = quantise(calibrate(model, data), widths)
-        return np.abs(
-            run_fixed(result.model, result.graph, data).probabilities - wanted.probabilities
-        ).mean()
+        return compare(model, wanted, run_fixed(result.model, result.graph, data)).mean_error
 
     assert error(tuned, None) <= share * error(model, Widths(weight_bits=2))
 
