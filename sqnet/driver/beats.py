@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
+#: Rows packed at a time: few enough that their columns are read from the processor's cache.
+BLOCK_ROWS = 4096
+
 
 def pack(codes: np.ndarray, bits: int, size: int, offset: int = 0) -> np.ndarray:
     """Rows of codes, side by side from bit ``offset``, as rows of ``size`` bytes."""
-    rows, count = codes.shape
-    packed = np.zeros((rows, size + 8), np.uint8)
-    for column in range(count):
-        start, shift = divmod(offset + column * bits, 8)
-        word = ((codes[:, column] % (1 << bits)) << shift).astype("<i8")
-        packed[:, start : start + 8] |= word.view(np.uint8).reshape(rows, 8)
-    return packed[:, :size]
+    packed = np.empty((len(codes), size // 8 + 1), "<u8")
+    for first in range(0, len(codes), BLOCK_ROWS):
+        rows = slice(first, first + BLOCK_ROWS)
+        columns = (codes[rows].astype(np.int64, copy=False) & ((1 << bits) - 1)).view(np.uint64).T
+        words = np.zeros(packed[rows].shape[::-1], np.uint64)
+        for index, column in enumerate(columns):
+            word, shift = divmod(offset + index * bits, 64)
+            words[word] |= column << np.uint64(shift)
+            if shift + bits > 64:
+                words[word + 1] |= column >> np.uint64(64 - shift)
+        packed[rows] = words.T
+    return packed.view(np.uint8)[:, :size]
 
 
 def unpack(rows: np.ndarray, offset: int, bits: int, count: int, signed: bool) -> np.ndarray:
