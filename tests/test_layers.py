@@ -4,6 +4,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,20 @@ def test_the_engines_planner_knows_nothing_of_amaranth_and_its_hardware_nothing_
     assert planner and hardware
     assert not [m for m in planner if any(name.startswith("amaranth") for name in IMPORTS[m])]
     assert not [m for m in hardware if "sqnet.hdl.engine.plan.search" in IMPORTS[m]]
+
+
+def test_a_wheel_would_hold_every_file():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    patterns = project["tool"]["setuptools"]["package-data"]
+    packed = {
+        file
+        for name, path in MODULES.items()
+        if path.name == "__init__.py"
+        for pattern in ("*.py", *patterns["*"], *patterns.get(name, ()))
+        for file in path.parent.glob(pattern)
+    }
+    present = {path for entry in PACKAGE.iterdir() for path in (entry, *entry.rglob("*"))}
+    assert {path for path in present if path.is_file() and path.suffix != ".pyc"} == packed
 
 
 def test_the_command_line_starts_without_heavy_libraries():
